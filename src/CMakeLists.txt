@@ -1,0 +1,28 @@
+set(rooms base graph hlo ops analysis legalize passes bridge)
+list(TRANSFORM rooms APPEND /*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${rooms})
+
+# What code inside the project needs in order to include the private headers.
+add_library(trestle_internal INTERFACE)
+target_include_directories(trestle_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(trestle_internal SYSTEM INTERFACE
+  ${PROJECT_BINARY_DIR}/proto ${PROTOZERO_INCLUDE_DIR})
+
+add_library(trestle STATIC ${sources} $<TARGET_OBJECTS:trestle_proto>)
+add_library(trestle::trestle ALIAS trestle)
+add_dependencies(trestle trestle_proto)
+target_compile_features(trestle PUBLIC cxx_std_20)
+target_include_directories(trestle PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(trestle
+  PUBLIC absl::function_ref absl::inlined_vector absl::span absl::status absl::statusor fmt::fmt
+  PRIVATE $<BUILD_INTERFACE:trestle_internal> absl::flat_hash_map absl::flat_hash_set absl::hash
+          absl::strings protobuf::libprotobuf Threads::Threads)
+trestle_warnings(trestle)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(trestle_cli ${cli_sources})
+set_target_properties(trestle_cli PROPERTIES
+  OUTPUT_NAME trestle RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(trestle_cli PRIVATE trestle trestle_internal CLI11::CLI11)
+trestle_warnings(trestle_cli)

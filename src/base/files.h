@@ -1,0 +1,40 @@
+// Whole files in and out. Failures throw an Error that names the file.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "trestle/base/sink.h"
+
+namespace trestle {
+
+struct FileBytes {
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;
+};
+
+FileBytes ReadFile(const std::string& path);
+
+// A file that appears under its name only on Commit, so that several can be written all or none.
+class PendingFile {
+ public:
+  PendingFile(std::string path, absl::FunctionRef<void(Sink)> write);
+  PendingFile(PendingFile&& other) noexcept;
+  PendingFile& operator=(PendingFile&&) = delete;
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  void Commit();
+
+ private:
+  std::string path_;
+  std::string temporary_;  // Empty once committed, and for a device or a pipe.
+};
+
+// Whether the name's ending asks for a text format.
+bool NamesTextFile(std::string_view path);
+
+}  // namespace trestle

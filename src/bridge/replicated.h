@@ -1,0 +1,11 @@
+#pragma once
+
+#include "trestle/bridge.h"
+
+namespace trestle {
+
+// The TPU pipeline. Rewrites `result.graph`, and appends to `result.modules` and to the report's
+// clusters, host nodes and pass times. Throws, and may then leave the graph half changed.
+void RunReplicatedBridge(const BridgeOptions& options, BridgeVersion version, Bridged& result);
+
+}  // namespace trestle

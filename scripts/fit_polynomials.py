@@ -1,0 +1,129 @@
+"""Writes src/ops/math/fits.h: the polynomials behind the special functions.
+
+    python3 scripts/fit_polynomials.py > src/ops/math/fits.h
+
+Needs mpmath. Each polynomial interpolates its function at Chebyshev nodes, and has the least degree
+at which the relative error is below half a unit in the last place.
+"""
+
+import dataclasses
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import mpmath as mp
+
+mp.mp.dps = 50
+
+Real = Any  # mpmath has no type annotations.
+
+
+@dataclasses.dataclass
+class Fit:
+    name: str
+    meaning: str
+    low: float
+    high: float
+    function: Callable[[Real], Real]
+
+
+def scaled_erfc(v: Real) -> Real:
+    x = 4 / v - 4
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
+def erfinv_ratio(w: Real) -> Real:
+    x = mp.sqrt(-mp.expm1(-w))
+    log_tail = -w - mp.log1p(x)  # log(1 - x), which x itself is too close to 1 to give.
+    return mp.findroot(lambda y: mp.log(mp.erfc(y)) - log_tail, mp.sqrt(w)) / x
+
+
+def lgamma_ratio(v: Real) -> Real:
+    x = mp.exp(v)
+    return mp.loggamma(x) / ((x - 1) * (x - 2))
+
+
+def bessel_fits(order: int) -> list[Fit]:
+    return [
+        Fit(
+            f"kBesselI{order}Near",
+            f"I{order}(x){' / x' * order} exp(-x), in x",
+            0,
+            4,
+            lambda x: mp.besseli(order, x) / x**order * mp.exp(-x),
+        ),
+        Fit(
+            f"kBesselI{order}Far",
+            f"I{order}(x) exp(-x) sqrt(x), in 1 / (x + 4)",
+            0,
+            1 / 8,
+            lambda v: mp.besseli(order, 1 / v - 4) * mp.exp(4 - 1 / v) * mp.sqrt(1 / v - 4),
+        ),
+    ]
+
+
+FITS = [
+    Fit("kErfc", "(1 + 2x) exp(x^2) erfc(x), in 4 / (x + 4)", 1 / 8, 1, scaled_erfc),
+    Fit("kErfInvCenter", "erfinv(x) / x, in w = -log(1 - x^2)", 0, 6, erfinv_ratio),
+    Fit(
+        "kErfInvTail",
+        "erfinv(x) / (x sqrt(w)), in w^(-1/4)",
+        3 / 16,
+        41 / 64,
+        lambda v: erfinv_ratio(v**-4) * v**2,
+    ),
+    Fit("kLgamma", "lgamma(x) / ((x - 1) (x - 2)), in log(x)", 0, 17 / 8, lgamma_ratio),
+    *bessel_fits(0),
+    *bessel_fits(1),
+]
+NODES = 64
+
+
+def chebyshev_series(values: list[Real], angles: list[Real]) -> list[Real]:
+    return [
+        mp.fdot(values, [mp.cos(k * angle) for angle in angles]) * (2 if k else 1) / NODES
+        for k in range(NODES)
+    ]
+
+
+def powers(series: list[Real], radius: Real) -> list[Real]:
+    """The coefficients of sum(series[k] T_k(u / radius)) as a polynomial in u, highest first."""
+    total = [mp.mpf(0)] * len(series)
+    before, current = [0, 1], [1]  # T_-1 is T_1.
+    for weight in series:
+        for power, factor in enumerate(current[: len(series)]):
+            total[power] += weight * factor
+        padded = before + [0, 0]
+        before, current = current, [2 * a - b for a, b in zip([0] + current, padded, strict=False)]
+    return [factor / radius**power for power, factor in enumerate(total)][::-1]
+
+
+def declarations(fit: Fit) -> str:
+    center, radius = (fit.low + fit.high) / 2, mp.mpf(fit.high - fit.low) / 2
+    angles = [mp.pi * (k + 0.5) / NODES for k in range(NODES)]
+    values = [fit.function(center + radius * mp.cos(angle)) for angle in angles]
+    series = chebyshev_series(values, angles)
+    least = min(abs(value) for value in values)
+    lines = [f"// {fit.meaning}, from {fit.low} to {fit.high}."]
+    for suffix, bits, digits in (("32", 24, 9), ("64", 53, 17)):
+        count = next(n for n in range(NODES - 4) if mp.norm(series[n:], 1) < least / 2**bits)
+        numbers = ", ".join(f"{float(c):.{digits - 1}e}" for c in powers(series[:count], radius))
+        lines.append(f"inline constexpr double {fit.name}{suffix}[] = {{")
+        lines += textwrap.wrap(numbers + "};", 100, initial_indent=" " * 4, subsequent_indent=" " * 4)
+    lines.append(f"inline constexpr Fit {fit.name} = {{{center}, {fit.name}32, {fit.name}64}};")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    print("// Written by scripts/fit_polynomials.py.\n#pragma once\n")
+    print('#include "absl/types/span.h"\n\nnamespace trestle::ops::fits {\n')
+    print("// A polynomial in (v - center) for each float type, highest power first.")
+    print("struct Fit {\n  double center;")
+    print("  absl::Span<const double> float32;\n  absl::Span<const double> float64;\n};\n")
+    print("// clang-format off")
+    print("\n\n".join(declarations(fit) for fit in FITS))
+    print("// clang-format on\n\n}  // namespace trestle::ops::fits")
+
+
+if __name__ == "__main__":
+    main()

@@ -23,7 +23,9 @@ Results LowerLeaky(Lowering& op) {
 Value ReluGrad(Value dy, Value x) { return dy * Convert(Gt(x, 0), dy.type()); }
 Value Relu6Grad(Value dy, Value x) { return dy * Convert(Gt(x, 0) & Lt(x, 6), dy.type()); }
 Value EluGrad(Value dy, Value y) { return Select(Lt(y, 0), dy * (y + 1), dy); }
-Value SeluGrad(Value dy, Value y) { return dy * Select(Lt(y, 0), y + kSeluScaledAlpha, kSeluScale); }
+Value SeluGrad(Value dy, Value y) {
+  return dy * Select(Lt(y, 0), y + kSeluScaledAlpha, kSeluScale);
+}
 Value SoftplusGrad(Value dy, Value x) { return dy * Logistic(x); }
 Value SoftsignGrad(Value dy, Value x) { return dy / Square(Abs(x) + 1); }
 

@@ -49,8 +49,9 @@ Value Xlog1py(Value x, Value y) { return MulNoNan(Log1p(y), x); }
 
 // ---- Powers.
 
-// XLA reads only the low six bits of an integer exponent, so a larger one is taken in digits of that
-// size. A negative exponent, which TensorFlow refuses, gives the reciprocal rounded toward zero.
+// XLA reads only the low six bits of an integer exponent, so a larger one is taken in digits of
+// that size. A negative exponent, which TensorFlow refuses, gives the reciprocal rounded toward
+// zero.
 Value Power(Value x, Value y) {
   constexpr int kDigitBits = 6;
   constexpr int kDigitMask = (1 << kDigitBits) - 1;

@@ -19,7 +19,9 @@ enum class Width : uint8_t { kOwn, kWide };
 // Passes the op's inputs, one to three of them, to the formula.
 template <auto kFormula, Width kWidth>
 Results ApplyFormula(Lowering& op) {
-  const auto input = [&](int i) { return kWidth == Width::kWide ? Widen(op.input(i)) : op.input(i); };
+  const auto input = [&](int i) {
+    return kWidth == Width::kWide ? Widen(op.input(i)) : op.input(i);
+  };
   Value result;
   if constexpr (std::invocable<decltype(kFormula), Value>) {
     result = kFormula(input(0));

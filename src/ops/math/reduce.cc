@@ -33,7 +33,8 @@ Shapes ReducedShape(Op& op) {
       return dims;
     }
     const int64_t count = op.shape(1).size();
-    return count == kUnknown || count > shape.rank() ? Shape() : Shape::OfRank(shape.rank() - count);
+    return count == kUnknown || count > shape.rank() ? Shape()
+                                                     : Shape::OfRank(shape.rank() - count);
   }
   const Dims axes = ReducedAxes(*listed, shape.rank());
   if (!keep_dims) return Pick(dims, OtherAxes(axes, shape.rank()));
@@ -215,11 +216,10 @@ Results LowerHistogram(Lowering& op) {
 
   Builder& builder = op.builder();
   const DType count = op.output_type();
-  return Scatter(builder.Scalar(count, 0, {bins}), bin, builder.Scalar(count, 1, {x.size()}),
-                 builder.ScalarFunction(Combiner::kAdd, count),
-                 {.inserted_window_dims = {0},
-                  .scatter_dims_to_operand_dims = {0},
-                  .index_vector_dim = 1});
+  return Scatter(
+      builder.Scalar(count, 0, {bins}), bin, builder.Scalar(count, 1, {x.size()}),
+      builder.ScalarFunction(Combiner::kAdd, count),
+      {.inserted_window_dims = {0}, .scatter_dims_to_operand_dims = {0}, .index_vector_dim = 1});
 }
 
 constexpr OpSpec kOps[] = {

@@ -38,9 +38,9 @@ Value ErfInvWith(Value x, Value w) {
 
 constexpr int kAsymptotic = 8;
 // B2, B4, B6 and so on.
-constexpr std::array kBernoulli = {1.0 / 6,   -1.0 / 30,     1.0 / 42, -1.0 / 30,     5.0 / 66,
-                                   -691.0 / 2730, 7.0 / 6,   -3617.0 / 510, 43867.0 / 798,
-                                   -174611.0 / 330};
+constexpr std::array kBernoulli = {1.0 / 6,       -1.0 / 30,      1.0 / 42, -1.0 / 30,
+                                   5.0 / 66,      -691.0 / 2730,  7.0 / 6,  -3617.0 / 510,
+                                   43867.0 / 798, -174611.0 / 330};
 
 int BernoulliTerms(Value x) { return x.type() == kF64 ? kBernoulli.size() : 3; }
 
@@ -54,9 +54,7 @@ Value BernoulliSeries(Value x, int (*divisor)(int)) {
 }
 
 // x, x + 1, ..., up to where the series take over, along a new last axis.
-Value Ladder(Value x) {
-  return InsertAxis(x, -1) + x.builder().Iota(x.type(), {kAsymptotic}, 0);
-}
+Value Ladder(Value x) { return InsertAxis(x, -1) + x.builder().Iota(x.type(), {kAsymptotic}, 0); }
 Value SumOfLadder(Value terms) { return Sum(terms, {terms.rank() - 1}); }
 
 // For x >= 0.

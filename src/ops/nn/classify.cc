@@ -66,7 +66,7 @@ struct Softmax {
 
 Shapes SoftmaxShape(Op& op) { return op.shape_at_least(0, 1); }
 
-template <Value (Softmax::* kResult)() const>
+template <Value (Softmax::*kResult)() const>
 Results LowerSoftmax(Lowering& op) {
   return Convert((Softmax(op.input(0)).*kResult)(), op.type(0));
 }

@@ -13,7 +13,9 @@ namespace {
 
 // A format has one letter for each axis.
 int FormatRank(const Op& op) { return static_cast<int>(op.attr("data_format").string().size()); }
-int ChannelAxis(const Op& op) { return static_cast<int>(op.attr("data_format").string().find('C')); }
+int ChannelAxis(const Op& op) {
+  return static_cast<int>(op.attr("data_format").string().find('C'));
+}
 
 // The shape of the data, then that of each statistic. Inputs [first, end) have one value a channel.
 Shapes DataAndChannels(Op& op, const Shape& data, int first, int end) {
@@ -93,7 +95,8 @@ Results LowerBatchNorm(Lowering& op) {
     const double weight = op.attr("exponential_avg_factor").real();
     return (1 - weight) * Widen(op.input(input)) + weight * seen;
   };
-  const auto unbiased = static_cast<double>(count) / static_cast<double>(std::max<int64_t>(count - 1, 1));
+  const auto unbiased =
+      static_cast<double>(count) / static_cast<double>(std::max<int64_t>(count - 1, 1));
   const DType type = op.output_type(1);
   Results results = {Convert(y, op.type(0)), Convert(estimate(3, mean), type),
                      Convert(estimate(4, training ? variance * unbiased : variance), type),

@@ -79,6 +79,9 @@ struct OpSpec {
   TypeSet types = kAnyType;
   // Inputs that the lowering needs at compile time.
   InputSet constant_inputs;
+  // Inputs that place a window. It takes them at run time if the window's size is known without
+  // them, and refuses otherwise; so whoever can supply them at compile time should.
+  InputSet offset_inputs;
   // Inputs of which it reads only the shape.
   InputSet shape_inputs;
   // Inputs that it does not read at all, and which therefore need no lowering.

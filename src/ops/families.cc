@@ -7,6 +7,19 @@ namespace trestle::ops {
 OpFamily ActivationOps();
 OpFamily BinaryOps();
 OpFamily CastOps();
+OpFamily ColourOps();
+OpFamily ConvolutionOps();
+OpFamily DecompositionOps();
+OpFamily EinsumOps();
+OpFamily FftOps();
+OpFamily MatMulOps();
+OpFamily PatchOps();
+OpFamily PoolingOps();
+OpFamily ResizeOps();
+OpFamily SolverOps();
+OpFamily SuppressionOps();
+OpFamily TridiagonalOps();
+OpFamily WarpOps();
 OpFamily ClassifyOps();
 OpFamily IncompleteOps();
 OpFamily NormalizeOps();
@@ -22,6 +35,19 @@ absl::Span<OpFamily (*const)()> Families() {
       ActivationOps,
       BinaryOps,
       CastOps,
+      ColourOps,
+      ConvolutionOps,
+      DecompositionOps,
+      EinsumOps,
+      FftOps,
+      MatMulOps,
+      PatchOps,
+      PoolingOps,
+      ResizeOps,
+      SolverOps,
+      SuppressionOps,
+      TridiagonalOps,
+      WarpOps,
       ClassifyOps,
       IncompleteOps,
       NormalizeOps,

@@ -28,6 +28,16 @@ OpFamily ReduceOps();
 OpFamily SpecialOps();
 OpFamily UnaryOps();
 OpFamily CallOps();
+OpFamily DiagonalOps();
+OpFamily FillOps();
+OpFamily GatherOps();
+OpFamily JoinOps();
+OpFamily MeasureOps();
+OpFamily OrderOps();
+OpFamily PadOps();
+OpFamily ReshapeOps();
+OpFamily SegmentOps();
+OpFamily SliceOps();
 
 absl::Span<OpFamily (*const)()> Families() {
   // clang-format off
@@ -56,6 +66,16 @@ absl::Span<OpFamily (*const)()> Families() {
       SpecialOps,
       UnaryOps,
       CallOps,
+      DiagonalOps,
+      FillOps,
+      GatherOps,
+      JoinOps,
+      MeasureOps,
+      OrderOps,
+      PadOps,
+      ReshapeOps,
+      SegmentOps,
+      SliceOps,
   };
   // clang-format on
   return kFamilies;

@@ -28,8 +28,7 @@ inline int64_t KnownSize(Op& op, int input) {
 
 // The `count` elements of an input, as far as each is known.
 inline Op::Elements KnownElements(Op& op, int input, int64_t count) {
-  Require(count <= 2 * kMaxRank, Cause::kLimit, "{} values are too many to describe a shape",
-          count);
+  Require(count <= kMaxPorts, Cause::kLimit, "{} sizes are too many", count);
   Op::Elements elements = op.known_elements(input).value_or(Op::Elements(count));
   if (std::ssize(elements) != count) {
     Fail("{} has {} elements, but needs {}", op.InputName(input), elements.size(), count);

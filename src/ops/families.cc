@@ -27,6 +27,7 @@ OpFamily RangeQuantizeOps();
 OpFamily ReduceOps();
 OpFamily SpecialOps();
 OpFamily UnaryOps();
+OpFamily UniformQuantizeOps();
 OpFamily CallOps();
 OpFamily DiagonalOps();
 OpFamily FillOps();
@@ -65,6 +66,7 @@ absl::Span<OpFamily (*const)()> Families() {
       ReduceOps,
       SpecialOps,
       UnaryOps,
+      UniformQuantizeOps,
       CallOps,
       DiagonalOps,
       FillOps,

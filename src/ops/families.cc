@@ -8,6 +8,9 @@ OpFamily ActivationOps();
 OpFamily BinaryOps();
 OpFamily CastOps();
 OpFamily ColourOps();
+OpFamily DataflowOps();
+OpFamily HostContainerOps();
+OpFamily StringOps();
 OpFamily ConvolutionOps();
 OpFamily DecompositionOps();
 OpFamily EinsumOps();
@@ -47,6 +50,9 @@ absl::Span<OpFamily (*const)()> Families() {
       BinaryOps,
       CastOps,
       ColourOps,
+      DataflowOps,
+      HostContainerOps,
+      StringOps,
       ConvolutionOps,
       DecompositionOps,
       EinsumOps,

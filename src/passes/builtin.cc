@@ -7,12 +7,20 @@ namespace passes {
 
 // Each is defined beside the public function that wraps it. They are declared here, where they are
 // used, so that adding a pass recompiles no other.
+void InferShapes(Graph& graph, const PassOptions& options);
+void LaunchToDevice(Graph& graph, const PassOptions& options);
+void PostprocessOutside(Graph& graph, const PassOptions& options);
+void PreprocessOutside(Graph& graph, const PassOptions& options);
 
 }  // namespace passes
 
 absl::Span<const Pass> BuiltinPasses() {
   // clang-format off
   static const std::vector<Pass> kPasses = {
+      {"infer-shapes", "Record the shape of every tensor", passes::InferShapes},
+      {"preprocess-outside", "Cut the edges between host groups", passes::PreprocessOutside},
+      {"postprocess-outside", "Restore the edges between host groups", passes::PostprocessOutside},
+      {"launch-to-device", "Replace each launch by its body, on its device", passes::LaunchToDevice},
   };
   // clang-format on
   return kPasses;

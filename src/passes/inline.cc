@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "trestle/attributes.h"
 #include "trestle/graph/device.h"
 #include "trestle/graph/tables.h"
 #include "trestle/graph/walk.h"
@@ -100,15 +102,6 @@ class Inliner {
     return value == nullptr ? attr : graph_.MakeAttr(attr.key(), AttrValue::CopyOf(*value));
   }
 
-  std::string DeviceOf(const Form& form) const {
-    if (form.device.empty()) return std::string(device_);
-    if (device_.empty()) return std::string(form.device);
-    const DeviceName own = DeviceName::Parse(form.device);
-    DeviceName outer = DeviceName::Parse(device_);
-    if (!own.type.empty() && own.type != outer.type) outer.id.reset();
-    return ToString(own.FilledFrom(outer));
-  }
-
   const Form& Specialized(const Form& form) {
     const Form*& result = forms_[&form];
     if (result != nullptr) return *result;
@@ -124,7 +117,7 @@ class Inliner {
     for (const Attr* attr : options_.inherited) {
       if (FindAttr(form.attrs, attr->key()) == nullptr) attrs.push_back(attr);
     }
-    result = &graph_.MakeForm(form.op, attrs, DeviceOf(form));
+    result = &graph_.MakeForm(form.op, attrs, DeviceUnder(form, device_));
     return *result;
   }
 
@@ -241,6 +234,22 @@ std::optional<FunctionName> CalleeOf(const Form& form) {
   if (form.is_call) return FunctionName{form.op, form.attrs};
   if (form.op != "PartitionedCall" && form.op != "StatefulPartitionedCall") return std::nullopt;
   return form.attr("f").function();
+}
+
+bool IsLaunch(const Form& form) {
+  if (form.device.empty() || form.is_call || !form.op.ends_with("PartitionedCall")) return false;
+  const Attr* launch = FindAttr(form.attrs, kDeviceLaunchAttr);
+  return launch != nullptr && launch->boolean() && CalleeOf(form).has_value();
+}
+
+std::string DeviceUnder(const Form& form, std::string_view caller_device) {
+  if (form.device.empty()) return std::string(caller_device);
+  if (caller_device.empty() || IsLaunch(form)) return std::string(form.device);
+  const DeviceName own = DeviceName::Parse(form.device);
+  const DeviceName caller = DeviceName::Parse(caller_device);
+  DeviceName filled = own.FilledFrom(caller);
+  if (!caller.type.empty() && filled.type != caller.type) filled.id = own.id;
+  return filled == caller ? std::string(caller_device) : ToString(filled);
 }
 
 std::vector<NodeId> InlineCall(Graph& graph, NodeId call, const InlineOptions& options) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "trestle/graph/graph.h"
@@ -11,6 +13,12 @@ namespace trestle {
 // What a PartitionedCall, a StatefulPartitionedCall, or a node whose op is a function's name runs.
 // Nothing for any other node.
 std::optional<FunctionName> CalleeOf(const Form& form);
+
+// Whether it is a PartitionedCall, of either kind, with a device and kDeviceLaunchAttr.
+bool IsLaunch(const Form& form);
+
+// The form's device, with what that leaves open taken from the caller's. A launch keeps its own.
+std::string DeviceUnder(const Form& form, std::string_view caller_device);
 
 struct InlineOptions {
   // Given to each new node that has no attribute of that name, and to what is left of the call.

@@ -1,0 +1,242 @@
+#include "analysis/functionalize.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "analysis/functionalize_parts.h"
+#include "trestle/attributes.h"
+#include "trestle/base/limits.h"
+
+namespace trestle {
+namespace analysis {
+namespace {
+
+constexpr std::array kClusterAttrs = {kTpuReplicateAttr, kReplicationInfoAttr,
+                                      kCompileDeviceTypeAttr, kCompileIdAttr};
+
+std::vector<const Attr*> Markers(const Form& form, std::string_view marker) {
+  std::vector<const Attr*> markers;
+  for (const Attr* attr : form.attrs) {
+    if (attr->key() == marker || attr->key() == kOutsideCompilationAttr ||
+        std::ranges::count(kClusterAttrs, attr->key()) != 0) {
+      markers.push_back(attr);
+    }
+  }
+  return markers;
+}
+
+// Colocation groups must name nodes of the same graph.
+void DropBrokenColocations(Graph& graph) {
+  constexpr std::string_view kPrefix = "loc:@";
+  for (const NodeId node : graph.nodes()) {
+    const Attr* attr = FindAttr(graph[node].form().attrs, "_class");
+    if (attr == nullptr) continue;
+    std::vector<std::string_view> groups(attr->strings().begin(), attr->strings().end());
+    const size_t broken = std::erase_if(groups, [&](std::string_view group) {
+      return group.starts_with(kPrefix) && graph.Find(group.substr(kPrefix.size())) == kNoNode;
+    });
+    if (broken != 0) graph.SetAttr(node, "_class", AttrValue::Strings(groups));
+  }
+}
+
+void RequireConnected(const Graph& graph) {
+  for (const NodeId node : graph.nodes()) {
+    for (const Edge edge : graph.data_inputs(node)) {
+      if (edge.from != kNoNode) continue;
+      throw Error(
+          graph.Blame(node, Cause::kInvalid, Format("input {} is not connected", edge.input)));
+    }
+  }
+}
+
+void Convert(Graph& graph, std::string_view marker, std::vector<Function*>& new_functions,
+             int64_t& budget) {
+  Conversion conversion{graph, marker, new_functions, budget, NodeSet(graph)};
+  RequireConnected(graph);
+  ConvertLoops(conversion);
+  RequireConnected(graph);
+  conversion.copied.Grow(graph);
+  ConvertConditionals(conversion);
+  DropBrokenColocations(graph);
+}
+
+}  // namespace
+
+bool IsOp(const Node& node, std::string_view name) {
+  const std::string_view op = node.op();
+  return op.ends_with(name) && node.form().typed() && node.num_inputs() > 0 &&
+         (op.size() == name.size() || op.substr(0, op.size() - name.size()) == "Ref");
+}
+
+void Conversion::Become(NodeId node, std::string_view op, DType type) const {
+  std::vector<const Attr*> attrs = Markers(graph[node].form(), marker);
+  if (type != DType::kInvalid) attrs.push_back(&graph.MakeAttr("T", AttrValue::Type(type)));
+  graph.SetForm(node, graph.MakeForm(op, attrs, graph[node].device()));
+}
+
+NodeId Conversion::AddBeside(NodeId like, std::string_view suffix, std::string_view op,
+                             absl::Span<const Port> inputs,
+                             std::initializer_list<NamedValue> attrs) const {
+  std::vector<const Attr*> all = Markers(graph[like].form(), marker);
+  for (const auto& [key, value] : attrs) all.push_back(&graph.MakeAttr(key, value));
+  return graph.AddNode(Format("{}/{}", graph[like].name(), suffix),
+                       graph.MakeForm(op, all, graph[like].device()), inputs);
+}
+
+int Outliner::AddArgument(NodeId gate) {
+  if (graph_[gate].op().starts_with("Ref")) {
+    conversion_.Refuse(gate, Cause::kUnsupported,
+                       "a reference variable cannot be passed to a function; use a resource");
+  }
+  gates_.push_back(gate);
+  for (const Edge edge : graph_.control_inputs(gate)) WaitFor(edge.from);
+  arguments_.push_back(graph_.input(gate, 0));
+  types_.push_back(graph_[gate].output_type(0));
+  return static_cast<int>(arguments_.size()) - 1;
+}
+
+void Outliner::Capture(Port port, DType wanted) {
+  if (argument_of_.contains(port)) return;
+  const Side side = side_of_(port.node);
+  if (side == Side::kBound) {
+    conversion_.Refuse(port.node, Cause::kUnsupported,
+                       Format("output {} is used where it has no value", port.index));
+  }
+  if (side == Side::kGate) {
+    const int argument = AddArgument(port.node);
+    for (int i = 0; i < graph_[port.node].num_outputs(); ++i) Bind({port.node, i}, argument);
+    return;
+  }
+  const DType type = graph_.type(port) == DType::kInvalid ? wanted : graph_.type(port);
+  if (type == DType::kInvalid) {
+    conversion_.Refuse(port.node, Cause::kUnsupported, "the types of its outputs are not known");
+  }
+  Bind(port, static_cast<int>(arguments_.size()));
+  arguments_.push_back(port);
+  types_.push_back(type);
+}
+
+// The gradient of a conditional uses the tensors of its branches, and so computes them again.
+void Outliner::Claim(NodeId node) {
+  const Form& form = graph_[node].form();
+  if (form.signature != nullptr && !form.signature->stateful) return;
+  stateful_ = true;
+  if (form.op == "ReadVariableOp" || form.op == "ResourceGather") return;
+  if (std::exchange(conversion_.copied[node], true)) {
+    conversion_.Refuse(node, Cause::kUnsupported,
+                       "it is stateful, and two separate functions would each have to run it");
+  }
+}
+
+void Outliner::Collect(Part& part) {
+  absl::flat_hash_set<NodeId> seen;
+  const auto reach = [&](NodeId node) {
+    if (seen.insert(node).second) part.nodes.push_back(node);
+  };
+  const auto need_value = [&](Port port, DType type) {
+    side_of_(port.node) == Side::kInside ? reach(port.node) : Capture(port, type);
+  };
+  const auto need_run = [&](NodeId node) {
+    const Side side = side_of_(node);
+    if (side == Side::kInside) reach(node);
+    if (side == Side::kGate) Capture({node, 0}, DType::kInvalid);
+    if (side == Side::kOutside) WaitFor(node);
+  };
+  for (const Port result : part.results) need_value(result, DType::kInvalid);
+  for (const NodeId node : part.control_results) need_run(node);
+  for (size_t next = 0; next < part.nodes.size(); ++next) {
+    const NodeId node = part.nodes[next];
+    Claim(node);
+    Require(--conversion_.budget >= 0, Cause::kLimit, "the branches expand to more than {} nodes",
+            kMaxExpandedNodes);
+    const absl::Span<const DType> types = graph_[node].form().input_types;
+    for (const Edge edge : graph_.data_inputs(node)) {
+      need_value(edge.source(),
+                 std::cmp_less(edge.input, types.size()) ? types[edge.input] : DType::kInvalid);
+    }
+    for (const Edge edge : graph_.control_inputs(node)) need_run(edge.from);
+  }
+  std::ranges::sort(part.nodes);
+}
+
+Function& Outliner::Build(const Part& part, absl::Span<const DType> result_types) {
+  std::string name = part.name;
+  std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  Function& function = graph_.AddFunction(name);
+  conversion_.new_functions.push_back(&function);
+  function.stateful = stateful_;
+  Graph& body = function.body;
+  for (size_t i = 0; i < types_.size(); ++i) function.AddArgument(Format("arg{}", i), types_[i]);
+
+  absl::flat_hash_map<NodeId, NodeId> copies;
+  for (const NodeId node : part.nodes) {
+    const NodeId copy = copies[node] = body.CopyNode(graph_, node);
+    // Whatever runs the function decides its cluster.
+    for (const Attr* attr : Markers(graph_[node].form(), conversion_.marker)) {
+      if (attr->key() != kOutsideCompilationAttr) body.RemoveAttr(copy, attr->key());
+    }
+  }
+  const auto mapped = [&](Port port) {
+    const auto copy = copies.find(port.node);
+    return copy != copies.end() ? Port{copy->second, port.index}
+                                : Port{function.arguments[argument_of_.at(port)], 0};
+  };
+  for (const NodeId node : part.nodes) {
+    for (const Edge edge : graph_.inputs(node)) {
+      if (!edge.is_control()) {
+        body.SetInput(copies[node], edge.input, mapped(edge.source()));
+      } else if (copies.contains(edge.from)) {
+        body.AddControlEdge(copies[edge.from], copies[node]);
+      }
+    }
+  }
+  for (size_t i = 0; i < part.results.size(); ++i) {
+    function.AddResult(Format("result{}", i), mapped(part.results[i]), result_types[i]);
+  }
+  // A control result may lie in an inner conditional, and then be dead.
+  NodeId done = kNoNode;
+  for (const NodeId node : part.control_results) {
+    if (!copies.contains(node)) continue;
+    if (done == kNoNode) done = body.AddNode("done", "ControlTrigger", {});
+    body.AddControlEdge(copies[node], done);
+  }
+  if (done != kNoNode) function.AddControlResult(done);
+  return function;
+}
+
+void Outliner::AddWaits(NodeId node) {
+  for (const NodeId wait : waits_) graph_.AddControlEdge(wait, node);
+  graph_.RemoveRepeatedControlInputs(node);
+}
+
+}  // namespace analysis
+
+bool HasV1ControlFlow(const Graph& graph, std::string_view marker) {
+  for (const NodeId id : graph.nodes()) {
+    const Node& node = graph[id];
+    if ((analysis::IsOp(node, "Switch") || analysis::IsOp(node, "Merge") ||
+         analysis::IsOp(node, "Enter")) &&
+        (marker.empty() || FindAttr(node.form().attrs, marker) != nullptr)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void Functionalize(Graph& graph, std::string_view marker) {
+  std::vector<Function*> functions;
+  int64_t budget = kMaxExpandedNodes + static_cast<int64_t>(graph.num_nodes());
+  analysis::Convert(graph, marker, functions, budget);
+  for (int depth = 1; !functions.empty(); ++depth) {
+    Require(depth <= kMaxNesting, Cause::kLimit, "control flow is nested more than {} deep",
+            kMaxNesting);
+    for (Function* function : std::exchange(functions, {})) {
+      analysis::Convert(function->body, {}, functions, budget);
+    }
+  }
+}
+
+}  // namespace trestle

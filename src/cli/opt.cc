@@ -1,0 +1,95 @@
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "cli/command.h"
+#include "trestle/base/status.h"
+#include "trestle/graph/inspect.h"
+#include "trestle/graph/io.h"
+#include "trestle/pipeline.h"
+
+namespace trestle::cli {
+namespace {
+
+struct OptFlags {
+  std::string graph;
+  std::string output;
+  std::vector<std::string> passes;
+  std::vector<std::string> feed_shapes;
+  PassOptions options;
+  bool list = false;
+  bool time = false;
+  bool dump = false;
+  bool verify = false;
+};
+
+// "x:1=2,?,3"; nothing after the sign is a scalar.
+PassOptions::FeedShape ParseFeedShape(const std::string& text) {
+  const size_t sign = text.rfind('=');
+  Require(sign != std::string::npos, "--feed-shape takes TENSOR=SIZES, but got '{}'", text);
+  const std::string sizes = text.substr(sign + 1);
+  Dims dims;
+  if (!sizes.empty()) {
+    for (const absl::string_view size : absl::StrSplit(sizes, ',')) {
+      int64_t& dim = dims.emplace_back(kUnknown);
+      Require(size == "?" || (absl::SimpleAtoi(size, &dim) && dim >= kUnknown),
+              "each size in '{}' must be a number or '?'", text);
+    }
+  }
+  return {text.substr(0, sign), dims};
+}
+
+void Opt(OptFlags& flags) {
+  if (flags.list) {
+    for (const Pass& pass : BuiltinPasses()) fmt::print("{:<21}{}\n", pass.name, pass.summary);
+    return;
+  }
+  Require(!flags.graph.empty() && (!flags.output.empty() || flags.dump),
+          "opt needs a GRAPH, and -o or --dump");
+  std::erase(flags.passes, "");
+  const std::vector<Pass> passes = OrThrow(SelectPasses(flags.passes));
+  for (const std::string& feed : flags.feed_shapes) {
+    flags.options.feed_shapes.push_back(ParseFeedShape(feed));
+  }
+  const auto report = [&](const Pass& pass, const Graph& graph, auto time) {
+    if (flags.time) fmt::print(stderr, "{:<21}{:9.3f} ms\n", pass.name, time.count() * 1e3);
+    if (flags.dump) fmt::print("# After {}\n{}", pass.name, ToString(graph));
+  };
+  const Graph graph =
+      OrThrow(RunPipeline(OrThrow(ReadGraphFile(flags.graph)), passes, flags.options,
+                          {.verify_each = flags.verify, .after_each = report}));
+  if (flags.dump && passes.empty()) fmt::print("{}", ToString(graph));
+  if (!flags.output.empty()) OrThrow(WriteGraphFile(graph, flags.output));
+}
+
+}  // namespace
+
+Command OptCommand() {
+  const auto flags = std::make_shared<OptFlags>();
+  return {
+      .name = "opt",
+      .help = "Run passes over a graph",
+      .flags = {{"GRAPH", &flags->graph, "The graph, binary or text"},
+                {"-o,--output", &flags->output, "Where to write the result"},
+                {.names = "--passes",
+                 .destination = &flags->passes,
+                 .help = "The passes to run, in order; with none, only read and write",
+                 .comma_separated = true},
+                {"--list", &flags->list, "List the passes"},
+                {"--time", &flags->time, "Print the time that each pass takes"},
+                {"--dump", &flags->dump, "Print the graph after each pass"},
+                {"--verify", &flags->verify, "Check the graph first, and after each pass"},
+                {"--feed-shape", &flags->feed_shapes, "The shape of a feed, as in x:0=8,?,3"},
+                {"--cluster-attr", &flags->options.cluster_attr,
+                 "The attribute that names a node's cluster (_tpu_replicate)"},
+                {"--group-attr", &flags->options.group_attr,
+                 "The attribute that names a node's host group (_xla_outside_compilation)"}},
+      .run = [flags] { Opt(*flags); },
+  };
+}
+
+}  // namespace trestle::cli

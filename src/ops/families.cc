@@ -32,6 +32,7 @@ OpFamily SpecialOps();
 OpFamily UnaryOps();
 OpFamily UniformQuantizeOps();
 OpFamily CallOps();
+OpFamily RandomOps();
 OpFamily DiagonalOps();
 OpFamily FillOps();
 OpFamily GatherOps();
@@ -74,6 +75,7 @@ absl::Span<OpFamily (*const)()> Families() {
       UnaryOps,
       UniformQuantizeOps,
       CallOps,
+      RandomOps,
       DiagonalOps,
       FillOps,
       GatherOps,

@@ -1,0 +1,574 @@
+// Writes an HloModuleProto. A message starts with its length, so a first pass numbers and measures
+// the instructions, and a second streams them out.
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cstring>
+#include <protozero/pbf_writer.hpp>
+#include <protozero/varint.hpp>
+#include <string>
+#include <vector>
+
+#include "hlo/ir.h"
+#include "trestle/base/error.h"
+#include "trestle/base/limits.h"
+#include "trestle/hlo.pb.h"
+
+namespace trestle::hlo {
+namespace {
+
+using enum Opcode;
+using Message = protozero::pbf_writer;
+using Field = proto::HloInstructionProto;
+
+struct ElementEncoding {
+  proto::PrimitiveType primitive;
+  int literal_field;
+  bool is_varint = false;
+};
+
+ElementEncoding EncodingOf(DType type) {
+  using Literal = proto::LiteralProto;
+  switch (type) {
+    case DType::kBool:
+      return {proto::PRED, Literal::kPredsFieldNumber, true};
+    case DType::kI4:
+      return {proto::S4, Literal::kS4SFieldNumber};
+    case DType::kI8:
+      return {proto::S8, Literal::kS8SFieldNumber};
+    case DType::kI16:
+      return {proto::S16, Literal::kS16SFieldNumber};
+    case DType::kI32:
+      return {proto::S32, Literal::kS32SFieldNumber, true};
+    case DType::kI64:
+      return {proto::S64, Literal::kS64SFieldNumber, true};
+    case DType::kU4:
+      return {proto::U4, Literal::kU4SFieldNumber};
+    case DType::kU8:
+      return {proto::U8, Literal::kU8SFieldNumber};
+    case DType::kU16:
+      return {proto::U16, Literal::kU16SFieldNumber};
+    case DType::kU32:
+      return {proto::U32, Literal::kU32SFieldNumber, true};
+    case DType::kU64:
+      return {proto::U64, Literal::kU64SFieldNumber, true};
+    case DType::kF16:
+      return {proto::F16, Literal::kF16SFieldNumber};
+    case DType::kBF16:
+      return {proto::BF16, Literal::kBf16SFieldNumber};
+    case DType::kF32:
+      return {proto::F32, Literal::kF32SFieldNumber};
+    case DType::kF64:
+      return {proto::F64, Literal::kF64SFieldNumber};
+    case DType::kC64:
+      return {proto::C64, Literal::kC64SFieldNumber};
+    case DType::kC128:
+      return {proto::C128, Literal::kC128SFieldNumber};
+    case DType::kF8E5M2:
+      return {proto::F8E5M2, Literal::kF8E5M2SFieldNumber};
+    case DType::kF8E4M3FN:
+      return {proto::F8E4M3FN, Literal::kF8E4M3FnsFieldNumber};
+    case DType::kF8E4M3FNUZ:
+      return {proto::F8E4M3FNUZ, Literal::kF8E4M3FnuzsFieldNumber};
+    case DType::kF8E4M3B11FNUZ:
+      return {proto::F8E4M3B11FNUZ, Literal::kF8E4M3B11FnuzsFieldNumber};
+    case DType::kF8E5M2FNUZ:
+      return {proto::F8E5M2FNUZ, Literal::kF8E5M2FnuzsFieldNumber};
+    default:
+      Fail(Cause::kInternal, "XLA has no type {}", type);
+  }
+}
+
+void AddInts(Message& message, int field, Ints values) {
+  message.add_packed_int64(field, values.begin(), values.end());
+}
+void AddBytes(Message& message, int field, std::string_view bytes) {
+  message.add_bytes(field, bytes.empty() ? "" : bytes.data(), bytes.size());
+}
+// A message of numbers, as pairs of field and value.
+void AddRecord(Message& parent, int field, std::initializer_list<std::pair<int, int64_t>> numbers) {
+  Message record(parent, field);
+  for (const auto& [number_field, value] : numbers) record.add_int64(number_field, value);
+}
+
+void AddWindow(Message& out, absl::Span<const WindowAxis> axes) {
+  using Axis = proto::WindowDimension;
+  if (axes.empty()) return AddBytes(out, Field::kWindowFieldNumber, "");
+  Message window(out, Field::kWindowFieldNumber);
+  for (const WindowAxis& axis : axes) {
+    AddRecord(window, proto::Window::kDimensionsFieldNumber,
+              {{Axis::kSizeFieldNumber, axis.size},
+               {Axis::kStrideFieldNumber, axis.stride},
+               {Axis::kPaddingLowFieldNumber, axis.pad_low},
+               {Axis::kPaddingHighFieldNumber, axis.pad_high},
+               {Axis::kWindowDilationFieldNumber, axis.window_dilation},
+               {Axis::kBaseDilationFieldNumber, axis.base_dilation},
+               {Axis::kWindowReversalFieldNumber, axis.reversed ? 1 : 0}});
+  }
+}
+
+void AddSlice(Message& out, const SliceAttributes& slice) {
+  using Axis = Field::SliceDimensions;
+  for (size_t a = 0; a < slice.starts.size(); ++a) {
+    AddRecord(out, Field::kSliceDimensionsFieldNumber,
+              {{Axis::kStartFieldNumber, slice.starts[a]},
+               {Axis::kLimitFieldNumber, slice.limits[a]},
+               {Axis::kStrideFieldNumber, slice.strides[a]}});
+  }
+}
+
+void AddPadding(Message& out, const PadAttributes& pad) {
+  using Axis = proto::PaddingConfig::PaddingConfigDimension;
+  Message config(out, Field::kPaddingConfigFieldNumber);
+  for (size_t a = 0; a < pad.low.size(); ++a) {
+    AddRecord(config, proto::PaddingConfig::kDimensionsFieldNumber,
+              {{Axis::kEdgePaddingLowFieldNumber, pad.low[a]},
+               {Axis::kEdgePaddingHighFieldNumber, pad.high[a]},
+               {Axis::kInteriorPaddingFieldNumber, pad.interior[a]}});
+  }
+}
+
+// Gathers and scatters number these fields alike.
+void AddIndexing(Message& out, int field, const IndexingAttributes& indexing) {
+  using Numbers = proto::GatherDimensionNumbers;
+  AddInts(out, Field::kGatherSliceSizesFieldNumber, indexing.slice_sizes);
+  if (indexing.sorted) out.add_bool(Field::kIndicesAreSortedFieldNumber, true);
+  if (indexing.unique) out.add_bool(Field::kUniqueIndicesFieldNumber, true);
+  Message numbers(out, field);
+  AddInts(numbers, Numbers::kOffsetDimsFieldNumber, indexing.window_axes);
+  AddInts(numbers, Numbers::kCollapsedSliceDimsFieldNumber, indexing.collapsed_axes);
+  AddInts(numbers, Numbers::kStartIndexMapFieldNumber, indexing.indexed_axes);
+  numbers.add_int64(Numbers::kIndexVectorDimFieldNumber, indexing.index_axis);
+}
+
+void AddPrecision(Message& out, int64_t precision) {
+  if (precision == 0) return;
+  Message config(out, Field::kPrecisionConfigFieldNumber);
+  AddInts(config, proto::PrecisionConfig::kOperandPrecisionFieldNumber, {precision, precision});
+}
+
+void AddDot(Message& out, const DotAttributes& dot) {
+  using Numbers = proto::DotDimensionNumbers;
+  if (dot.lhs_contracting.empty() && dot.lhs_batch.empty()) {
+    return AddBytes(out, Field::kDotDimensionNumbersFieldNumber, "");
+  }
+  Message numbers(out, Field::kDotDimensionNumbersFieldNumber);
+  AddInts(numbers, Numbers::kLhsContractingDimensionsFieldNumber, dot.lhs_contracting);
+  AddInts(numbers, Numbers::kRhsContractingDimensionsFieldNumber, dot.rhs_contracting);
+  AddInts(numbers, Numbers::kLhsBatchDimensionsFieldNumber, dot.lhs_batch);
+  AddInts(numbers, Numbers::kRhsBatchDimensionsFieldNumber, dot.rhs_batch);
+}
+
+void AddConvolution(Message& out, const ConvAttributes& conv) {
+  using Numbers = proto::ConvolutionDimensionNumbers;
+  AddWindow(out, conv.window);
+  out.add_int64(Field::kFeatureGroupCountFieldNumber, conv.feature_groups);
+  out.add_int64(Field::kBatchGroupCountFieldNumber, conv.batch_groups);
+  Message numbers(out, Field::kConvolutionDimensionNumbersFieldNumber);
+  const auto add = [&](Ints axes, int first, int second, int spatial) {
+    numbers.add_int64(first, axes[0]);
+    numbers.add_int64(second, axes[1]);
+    AddInts(numbers, spatial, axes.subspan(2));
+  };
+  add(conv.input_axes, Numbers::kInputBatchDimensionFieldNumber,
+      Numbers::kInputFeatureDimensionFieldNumber, Numbers::kInputSpatialDimensionsFieldNumber);
+  add(conv.kernel_axes, Numbers::kKernelInputFeatureDimensionFieldNumber,
+      Numbers::kKernelOutputFeatureDimensionFieldNumber,
+      Numbers::kKernelSpatialDimensionsFieldNumber);
+  add(conv.output_axes, Numbers::kOutputBatchDimensionFieldNumber,
+      Numbers::kOutputFeatureDimensionFieldNumber, Numbers::kOutputSpatialDimensionsFieldNumber);
+}
+
+void AddTriangular(Message& out, const TriangularOptions& options) {
+  using Options = proto::TriangularSolveOptions;
+  AddRecord(out, Field::kTriangularSolveOptionsFieldNumber,
+            {{Options::kLeftSideFieldNumber, options.left_side ? 1 : 0},
+             {Options::kLowerFieldNumber, options.lower ? 1 : 0},
+             {Options::kUnitDiagonalFieldNumber, options.unit_diagonal ? 1 : 0},
+             {Options::kTransposeAFieldNumber, static_cast<int64_t>(options.transpose)}});
+}
+
+void AddCommunication(Message& out, const Instruction& it) {
+  if (it.number != 0) out.add_int64(Field::kChannelIdFieldNumber, it.number);
+  if (it.is_transfer()) {
+    using Entry = proto::FrontendAttributes::Entry;
+    out.add_bool(Field::kIsHostTransferFieldNumber, true);
+    Message attributes(out, Field::kFrontendAttributesFieldNumber);
+    for (const auto& [key, value] :
+         {std::pair(kHandlerKey, kHandler),
+          std::pair(kRendezvousKey, it.as<TransferAttributes>().rendezvous)}) {
+      Message entry(attributes, proto::FrontendAttributes::kMapFieldNumber);
+      AddBytes(entry, Entry::kKeyFieldNumber, key);
+      AddBytes(entry, Entry::kValueFieldNumber, value);
+    }
+    return;
+  }
+  for (const Ints group : it.as<CollectiveAttributes>().groups) {
+    if (it.opcode == kCollectivePermute) {
+      AddRecord(out, Field::kSourceTargetPairsFieldNumber,
+                {{proto::SourceTarget::kSourceFieldNumber, group[0]},
+                 {proto::SourceTarget::kTargetFieldNumber, group[1]}});
+    } else {
+      Message members(out, Field::kReplicaGroupsFieldNumber);
+      AddInts(members, proto::ReplicaGroup::kReplicaIdsFieldNumber, group);
+    }
+  }
+}
+
+void AddCustomCall(Message& out, const CustomCallAttributes& call) {
+  AddBytes(out, Field::kCustomCallTargetFieldNumber, call.target);
+  AddBytes(out, Field::kBackendConfigFieldNumber, call.config);
+  out.add_bool(Field::kCustomCallHasSideEffectFieldNumber, call.has_side_effect);
+  out.add_enum(Field::kCustomCallApiVersionFieldNumber, Field::API_VERSION_ORIGINAL);
+}
+
+// The fields that are particular to the opcode, apart from a literal.
+void AddAttributes(Message& out, const Instruction& it) {
+  AddInts(out, Field::kDimensionsFieldNumber, it.attributes->dimensions);
+  if (it.may_have_channel()) return AddCommunication(out, it);
+  if (IsComparison(it.opcode)) {
+    AddBytes(out, Field::kComparisonDirectionFieldNumber, DirectionOf(it.opcode));
+    if (static_cast<Order>(it.number) == Order::kTotal)
+      AddBytes(out, Field::kComparisonTypeFieldNumber, "TOTALORDER");
+    return;
+  }
+  switch (it.opcode) {
+    case kParameter:
+      return out.add_int64(Field::kParameterNumberFieldNumber, it.number);
+    case kGetTupleElement:
+      return out.add_int64(Field::kTupleIndexFieldNumber, it.number);
+    case kReducePrecision:
+      out.add_int32(Field::kExponentBitsFieldNumber, it.as<PrecisionAttributes>().exponent_bits);
+      return out.add_int32(Field::kMantissaBitsFieldNumber,
+                           it.as<PrecisionAttributes>().mantissa_bits);
+    case kSlice:
+      return AddSlice(out, it.as<SliceAttributes>());
+    case kDynamicSlice:
+      return AddInts(out, Field::kDynamicSliceSizesFieldNumber, it.type->shape.dims());
+    case kPad:
+      return AddPadding(out, it.as<PadAttributes>());
+    case kGather:
+      return AddIndexing(out, Field::kGatherDimensionNumbersFieldNumber,
+                         it.as<IndexingAttributes>());
+    case kScatter:
+      return AddIndexing(out, Field::kScatterDimensionNumbersFieldNumber,
+                         it.as<IndexingAttributes>());
+    case kReduceWindow:
+    case kSelectAndScatter:
+      return AddWindow(out, it.as<WindowAttributes>().window);
+    case kSort:
+      return out.add_bool(Field::kIsStableFieldNumber, it.number != 0);
+    case kDot:
+      AddPrecision(out, it.number);
+      return AddDot(out, it.as<DotAttributes>());
+    case kConvolution:
+      AddPrecision(out, it.number);
+      return AddConvolution(out, it.as<ConvAttributes>());
+    case kCholesky:
+      return AddRecord(out, Field::kCholeskyOptionsFieldNumber,
+                       {{proto::CholeskyOptions::kLowerFieldNumber, it.number}});
+    case kTriangularSolve:
+      return AddTriangular(out, it.as<TriangularAttributes>().options);
+    case kFft:
+      out.add_enum(Field::kFftTypeFieldNumber, it.number);
+      return AddInts(out, Field::kFftLengthFieldNumber, it.as<FftAttributes>().lengths);
+    case kRngUniform:
+      return out.add_enum(Field::kDistributionFieldNumber, Field::RNG_UNIFORM);
+    case kRngNormal:
+      return out.add_enum(Field::kDistributionFieldNumber, Field::RNG_NORMAL);
+    case kRngBits:
+      return out.add_enum(Field::kRngAlgorithmFieldNumber, it.number);
+    case kCustomCall:
+      return AddCustomCall(out, it.as<CustomCallAttributes>());
+    default:
+      return;
+  }
+}
+
+// The two passes run the same code over these two outputs.
+class Counter {
+ public:
+  void Varint(uint64_t value) { size_ += (std::bit_width(value | 1) + 6) / 7; }
+  void Bytes(std::string_view bytes) { size_ += bytes.size(); }
+  size_t size() const { return size_; }
+
+ private:
+  size_t size_ = 0;
+};
+
+class Stream {
+ public:
+  explicit Stream(Sink sink) : sink_(sink) {}
+  void Varint(uint64_t value) {
+    if (used_ + protozero::max_varint_length > kCapacity) Flush();
+    used_ += protozero::add_varint_to_buffer(buffer_.get() + used_, value);
+  }
+  void Bytes(std::string_view bytes) {
+    if (used_ + bytes.size() > kCapacity) {
+      Flush();
+      if (bytes.size() > kCapacity) return sink_(bytes);
+    }
+    used_ += bytes.copy(buffer_.get() + used_, bytes.size());
+  }
+  void Flush() { sink_({buffer_.get(), std::exchange(used_, 0)}); }
+
+ private:
+  static constexpr size_t kCapacity = 64 << 10;
+  Sink sink_;
+  std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(kCapacity);
+  size_t used_ = 0;
+};
+
+template <typename Out>
+void PutNumber(Out& out, int field, uint64_t value) {
+  out.Varint(field << 3);
+  out.Varint(value);
+}
+template <typename Out>
+void PutHeader(Out& out, int field, size_t length) {
+  out.Varint((field << 3) | static_cast<int>(protozero::pbf_wire_type::length_delimited));
+  out.Varint(length);
+}
+template <typename Out>
+void PutBytes(Out& out, int field, std::string_view bytes) {
+  PutHeader(out, field, bytes.size());
+  out.Bytes(bytes);
+}
+// `put` writes the field's contents to any output.
+template <typename Out, typename Put>
+void PutNested(Out& out, int field, Put put) {
+  Counter counter;
+  put(counter);
+  PutHeader(out, field, counter.size());
+  put(out);
+}
+
+class Writer {
+ public:
+  explicit Writer(const ModuleData& module)
+      : module_(module),
+        shapes_(module.types.size()),
+        ids_(module.instructions.size()),
+        positions_(module.computations.size()) {
+    for (size_t i = 0; i < module.written.size(); ++i)
+      positions_[static_cast<size_t>(module.written[i])] = i + 1;
+    head_ = Head();
+    size_ = head_.size();
+    for (const ComputationId id : module.written) Measure(id);
+    Require(size_ <= kMaxFileBytes, Cause::kLimit,
+            "the module takes {} bytes, more than a protocol buffer holds", size_);
+  }
+
+  size_t size() const { return size_; }
+
+  void Write(Sink sink) {
+    Stream out(sink);
+    out.Bytes(head_);
+    std::string_view attributes = attributes_;
+    uint32_t count = 0;
+    for (size_t i = 0; i < module_.written.size(); ++i) {
+      const ComputationId id = module_.written[i];
+      PutHeader(out, proto::HloModuleProto::kComputationsFieldNumber, computation_sizes_[i]);
+      for (const InstructionId member : module_.computation(id).order) {
+        const Sizes sizes = sizes_[count];
+        ids_[static_cast<size_t>(member)] = ++count;
+        PutHeader(out, proto::HloComputationProto::kInstructionsFieldNumber, sizes.all);
+        PutInstruction(out, member, attributes.substr(0, sizes.attributes));
+        attributes.remove_prefix(sizes.attributes);
+      }
+      PutComputationFields(out, id);
+    }
+    out.Flush();
+  }
+
+ private:
+  struct Sizes {
+    uint32_t all;
+    uint32_t attributes;
+  };
+
+  const std::string& ShapeBytes(const Type& type) {
+    using Proto = proto::ShapeProto;
+    std::string& bytes = shapes_[type.id];
+    if (!bytes.empty()) return bytes;
+    Message shape(bytes);
+    if (!IsArray(type)) {
+      shape.add_enum(Proto::kElementTypeFieldNumber,
+                     type.kind == Type::Kind::kTuple ? proto::TUPLE : proto::TOKEN);
+      for (const Type* part : type.parts)
+        shape.add_message(Proto::kTupleShapesFieldNumber, ShapeBytes(*part));
+      return bytes;
+    }
+    shape.add_enum(Proto::kElementTypeFieldNumber, EncodingOf(type.element).primitive);
+    AddInts(shape, Proto::kDimensionsFieldNumber, type.shape.dims());
+    Dims minor_to_major;
+    Dims dynamic;
+    for (int axis = 0; axis < type.shape.rank(); ++axis) {
+      minor_to_major.push_back(type.shape.rank() - 1 - axis);
+      dynamic.push_back(HasAxis(type.dynamic_axes, axis) ? 1 : 0);
+    }
+    std::string layout_bytes;
+    Message layout(layout_bytes);
+    AddInts(layout, proto::LayoutProto::kMinorToMajorFieldNumber, minor_to_major);
+    shape.add_message(Proto::kLayoutFieldNumber, layout_bytes);
+    AddInts(shape, Proto::kIsDynamicDimensionFieldNumber, dynamic);
+    return bytes;
+  }
+
+  // All fields of the module but its computations.
+  std::string Head() {
+    using Proto = proto::HloModuleProto;
+    std::string bytes;
+    Message head(bytes);
+    head.add_string(Proto::kNameFieldNumber, module_.name);
+    head.add_string(Proto::kEntryComputationNameFieldNumber,
+                    ComputationName(module_, module_.written.size()));
+    head.add_uint64(Proto::kEntryComputationIdFieldNumber, module_.written.size());
+    {
+      using Program = proto::ProgramShapeProto;
+      const Computation& entry = module_.computation(kEntry);
+      Message program(head, Proto::kHostProgramShapeFieldNumber);
+      for (const InstructionId id : entry.parameters)
+        program.add_message(Program::kParametersFieldNumber, ShapeBytes(module_.type(id)));
+      program.add_message(Program::kResultFieldNumber, ShapeBytes(module_.type(entry.root)));
+      for (const std::string_view name : module_.parameter_names)
+        AddBytes(program, Program::kParameterNamesFieldNumber, name);
+    }
+    {
+      using Aliases = proto::HloInputOutputAliasProto;
+      using Entry = Aliases::AliasEntryProto;
+      Message aliases(head, Proto::kInputOutputAliasFieldNumber);
+      for (const Alias& alias : module_.aliases) {
+        Message entry(aliases, Aliases::kEntriesFieldNumber);
+        AddInts(entry, Entry::kOutputShapeIndexFieldNumber, alias.result_index);
+        entry.add_int64(Entry::kParameterNumberFieldNumber, alias.parameter);
+        AddInts(entry, Entry::kParameterShapeIndexFieldNumber, alias.parameter_index);
+        entry.add_enum(Entry::kKindFieldNumber, Aliases::MAY_ALIAS);
+      }
+    }
+    return bytes;
+  }
+
+  void AddPlacement(Message& out, InstructionId id) const {
+    if (const auto found = module_.shardings.find(id); found != module_.shardings.end()) {
+      AddBytes(out, Field::kShardingFieldNumber, found->second);
+    }
+    if (const auto found = module_.replication.find(id); found != module_.replication.end()) {
+      Message replication(out, Field::kParameterReplicationFieldNumber);
+      AddInts(replication, proto::ParameterReplication::kReplicatedAtLeafBuffersFieldNumber,
+              Dims(found->second.begin(), found->second.end()));
+    }
+  }
+
+  void Measure(ComputationId id) {
+    const bool has_placements = !module_.shardings.empty() || !module_.replication.empty();
+    Message attributes(attributes_);
+    Counter headers;
+    size_t size = 0;
+    for (const InstructionId member : module_.computation(id).order) {
+      ids_[static_cast<size_t>(member)] = sizes_.size() + 1;
+      const size_t start = attributes_.size();
+      AddAttributes(attributes, module_.instructions[member]);
+      if (has_placements) AddPlacement(attributes, member);
+      const std::string_view own = std::string_view(attributes_).substr(start);
+      Counter counter;
+      PutInstruction(counter, member, own);
+      sizes_.push_back({static_cast<uint32_t>(counter.size()), static_cast<uint32_t>(own.size())});
+      PutHeader(headers, proto::HloComputationProto::kInstructionsFieldNumber, counter.size());
+      size += counter.size();
+    }
+    PutComputationFields(headers, id);
+    computation_sizes_.push_back(size + headers.size());
+    PutHeader(headers, proto::HloModuleProto::kComputationsFieldNumber, computation_sizes_.back());
+    size_ += size + headers.size();
+  }
+
+  template <typename Out>
+  void PutComputationFields(Out& out, ComputationId id) const {
+    using Proto = proto::HloComputationProto;
+    const size_t position = positions_[static_cast<size_t>(id)];
+    PutBytes(out, Proto::kNameFieldNumber, ComputationName(module_, position));
+    PutNumber(out, Proto::kIdFieldNumber, position);
+    PutNumber(out, Proto::kRootIdFieldNumber, IdOf(module_.computation(id).root));
+  }
+
+  template <typename Out>
+  void PutInstruction(Out& out, InstructionId id, std::string_view attributes) {
+    const Instruction& it = module_.instructions[id];
+    std::array<char, 12> name = {'v'};
+    const char* const name_end = std::to_chars(&name[1], name.data() + name.size(), IdOf(id)).ptr;
+    PutBytes(out, Field::kNameFieldNumber, std::string_view(name.data(), name_end - name.data()));
+    PutBytes(out, Field::kOpcodeFieldNumber, it.info().name);
+    const std::string& shape =
+        shapes_[it.type->id].empty() ? ShapeBytes(*it.type) : shapes_[it.type->id];
+    PutBytes(out, Field::kShapeFieldNumber, shape);
+    if (const Builder::Origin& origin = module_.origins[it.origin]; !origin.node.empty()) {
+      PutNested(out, Field::kMetadataFieldNumber, [&](auto& metadata) {
+        PutBytes(metadata, proto::OpMetadata::kOpTypeFieldNumber, origin.op);
+        PutHeader(metadata, proto::OpMetadata::kOpNameFieldNumber,
+                  origin.scope.size() + origin.node.size());
+        metadata.Bytes(origin.scope);
+        metadata.Bytes(origin.node);
+      });
+    }
+    PutNumber(out, Field::kIdFieldNumber, IdOf(id));
+    if (it.operand_count != 0) {
+      PutNested(out, Field::kOperandIdsFieldNumber, [&](auto& list) {
+        for (const InstructionId operand : it.operands()) list.Varint(IdOf(operand));
+      });
+    }
+    for (const ComputationId callee : it.attributes->called) {
+      PutNumber(out, Field::kCalledComputationIdsFieldNumber,
+                positions_[static_cast<size_t>(callee)]);
+    }
+    out.Bytes(attributes);
+    if (it.opcode == kConstant) PutLiteral(out, shape, *it.as<LiteralAttributes>().literal);
+  }
+
+  template <typename Out>
+  static void PutLiteral(Out& out, std::string_view shape, const Tensor& tensor) {
+    const ElementEncoding encoding = EncodingOf(tensor.type());
+    const auto put_elements = [&](auto& elements) {
+      if (!encoding.is_varint) return elements.Bytes(tensor.bytes());
+      for (int64_t i = 0; i < tensor.size(); ++i) elements.Varint(tensor.Int(i));
+    };
+    Counter elements;
+    put_elements(elements);
+    const auto put_start = [&](auto& literal) {
+      PutBytes(literal, proto::LiteralProto::kShapeFieldNumber, shape);
+      PutHeader(literal, encoding.literal_field, elements.size());
+    };
+    Counter start;
+    put_start(start);
+    PutHeader(out, Field::kLiteralFieldNumber, start.size() + elements.size());
+    put_start(out);
+    put_elements(out);
+  }
+
+  // A shared constant has another id in each computation that lists it.
+  uint32_t IdOf(InstructionId id) const { return ids_[static_cast<size_t>(id)]; }
+
+  const ModuleData& module_;
+  std::vector<std::string> shapes_;  // By type id.
+  std::vector<uint32_t> ids_;
+  std::vector<size_t> positions_;  // Of computations among those written, from one.
+  std::string head_;
+  std::string attributes_;  // Of all instructions, in the order written.
+  std::vector<Sizes> sizes_;
+  std::vector<size_t> computation_sizes_;
+  size_t size_ = 0;
+};
+
+}  // namespace
+
+void Module::Serialize(Sink sink) const { Writer(*data_).Write(sink); }
+
+std::string Module::Serialize() const {
+  Writer writer(*data_);
+  std::string bytes;
+  bytes.reserve(writer.size());
+  writer.Write([&](std::string_view piece) { bytes += piece; });
+  return bytes;
+}
+
+}  // namespace trestle::hlo

@@ -58,6 +58,7 @@ struct Run {
   int64_t first = 0;
   int64_t stride = 1;
   int moves_with = -1;  // The entry of `begin` that gives `first`, if that is not known.
+  bool may_be_cut = false;
 
   int64_t extent() const { return count == 0 ? 0 : ((count - 1) * std::abs(stride)) + 1; }
   // From the first element to the one with the lowest position.
@@ -158,7 +159,7 @@ class StridedWindow {
     } else if (!begin && !end && moving_ == Moving::kLiesInside) {
       const std::optional<int64_t> distance = Distance(entry);
       if (!distance || *distance > size || *distance < -size) return {};
-      run = {.count = StepsWithin(*distance, stride), .moves_with = entry};
+      run = {.count = StepsWithin(*distance, stride), .moves_with = entry, .may_be_cut = true};
     }
     if (run.count > 1) run.stride = stride;
     return run.count == 0 ? Run{.count = 0} : run;
@@ -200,6 +201,7 @@ class WindowAccess {
       extents_.push_back(run.extent());
       steps_.push_back(std::abs(run.stride));
       moves_ |= run.moves_with >= 0;
+      if (run.may_be_cut) op.LeaveUnchecked();
     }
     empty_ = x.size() == 0 || window.shape().size() == 0;
   }

@@ -1,14 +1,12 @@
 // The random ops. Each pairs a way of finding its source with a distribution.
-#include <cmath>
-#include <numbers>
 #include <string_view>
 #include <utility>
 
 #include "ops/array/geometry.h"
 #include "ops/array/indexing.h"
-#include "ops/math/special.h"
 #include "ops/math/widen.h"
 #include "ops/prelude.h"
+#include "ops/random/bounded_normal.h"
 #include "ops/random/source.h"
 #include "trestle/hlo/evaluate.h"
 
@@ -94,10 +92,11 @@ Source Reserve(Lowering& op, Value draws) {
           "the generator's state is {}{}, but must be a vector of at least {} int64s",
           stored.type(), stored.shape(), words + 1);
   const Value state = Bitcast(stored, kU64);
-  const Value counter = CounterIn(state, algorithm);
-  const Value next = SliceAxis(Advanced(counter, draws * kStepsForEachDraw), 0, 0, words);
+  const Source source(algorithm, SliceAxis(state, 0, words, words + 1),
+                      CounterIn(state, algorithm));
+  const Value next = SliceAxis(source.After(draws * kStepsForEachDraw).counter(), 0, 0, words);
   op.Write(0, Concat({Bitcast(next, kI64), SliceAxis(stored, 0, words, stored.size())}, 0));
-  return {algorithm, SliceAxis(state, 0, words, words + 1), counter};
+  return source;
 }
 
 Source Stored(Lowering& op) {
@@ -160,29 +159,12 @@ Value Between(Lowering& op, const Source& source) {
   return source.Between(low, high, op.output_dims());
 }
 
-// The quantile `share` of the standard normal distribution, cut to [low, high].
-Value TruncatedQuantile(Value share, Value low, Value high) {
-  // Only the lower tail's probabilities keep their precision, so the upper one is mirrored.
-  const Value mirrored = Gt(low + high, 0);
-  const Value far = Select(mirrored, -high, low);
-  const Value near = Select(mirrored, -low, high);
-  const auto below = [](Value z) { return 0.5 * Erfc(z / -std::numbers::sqrt2); };
-  const Value top = below(near);
-  const Value exact = Ndtri(top - share * (top - below(far)));
-  // Where those underflow, the tail beyond z is proportional to exp(-z^2 / 2) / z.
-  const Value beyond_far = Exp((near - far) * (near + far) / 2) * (near / far);
-  const Value square = near * near - 2 * Log1p(share * (beyond_far - 1));
-  const Value remote = -Sqrt(square - Log(square / (near * near)));
-  const Value z = Select(Lt(near, share.type() == kF64 ? -36 : -11), remote, exact);
-  return Select(mirrored, -z, z);
-}
-
 // The last four inputs are the mean, the deviation and the bounds. With a seed they broadcast
 // against the result; without one they go with its first axis.
 Value Parameterized(Lowering& op, const Source& source) {
   const Dims& dims = op.output_dims();
   const auto parameter = [&](int input) {
-    Value value = Widen(op.input(input));
+    Value value = op.input(input);
     if (op.num_inputs() == 5 && value.rank() == 1 && !dims.empty()) {
       value = Reshape(value, Resized(Dims(dims.size(), 1), 0, value.size()));
     }
@@ -191,15 +173,7 @@ Value Parameterized(Lowering& op, const Source& source) {
     }
     return value;
   };
-  const Value mean = parameter(-4);
-  const Value deviation = parameter(-3);
-  const Value low = parameter(-2);
-  const Value high = parameter(-1);
-  // Half a step keeps the share from 0, whose quantile may be infinite.
-  const double half_step = std::ldexp(0.5, -FormatOf(mean.type()).mantissa_bits);
-  const Value z = TruncatedQuantile(Max(source.Uniform(mean.type(), dims), half_step),
-                                    (low - mean) / deviation, (high - mean) / deviation);
-  return Convert(Min(Max(mean + deviation * z, low), high), op.output_type());
+  return DrawBounded(source, {parameter(-4), parameter(-3), parameter(-2), parameter(-1)}, dims);
 }
 
 Shapes MultinomialShape(Op& op) {

@@ -17,7 +17,7 @@ constexpr double kTruncation = 2;
 
 // Philox gives blocks of four 32-bit words. A double takes two words, and any other float one.
 constexpr int kBlockWords = 4;
-int WordsFor(DType type) { return type == kF64 ? 2 : 1; }
+int WordsFor(DType type) { return kBlockWords / FloatsInBlock(type); }
 
 Value Element(Value vector, int64_t i) { return Reshape(SliceAxis(vector, 0, i, i + 1), {}); }
 Value Column(Value matrix, int64_t i) { return SliceAxis(matrix, 1, i, i + 1); }
@@ -73,9 +73,10 @@ Value PhiloxBlocks(Value key, Value low, Value high) {
 
 }  // namespace
 
-Value Advanced(Value counter, Value steps) {
-  const auto [low, high] = WideSum(SliceAxis(counter, 0, 0, 1), SliceAxis(counter, 0, 1, 2), steps);
-  return Concat({low, high}, 0);
+Source Source::After(Value blocks) const {
+  const auto [low, high] =
+      WideSum(SliceAxis(counter_, 0, 0, 1), SliceAxis(counter_, 0, 1, 2), blocks);
+  return {algorithm_, key_, Concat({low, high}, 0)};
 }
 
 Value Source::Bits(DType type, Ints dims) const {
@@ -83,9 +84,8 @@ Value Source::Bits(DType type, Ints dims) const {
   if (count == 0) return builder_->Scalar(type, 0, dims);
   // The other algorithms have room for one word of the counter, so the second goes into the key.
   const Value state =
-      algorithm_ == RngAlgorithm::kPhilox
-          ? Concat({key_, counter_}, 0)
-          : Concat({key_ ^ SliceAxis(counter_, 0, 1, 2), SliceAxis(counter_, 0, 0, 1)}, 0);
+      is_philox() ? Concat({key_, counter_}, 0)
+                  : Concat({key_ ^ SliceAxis(counter_, 0, 1, 2), SliceAxis(counter_, 0, 0, 1)}, 0);
   const Value bits = RngBits(algorithm_, state, UnsignedType(BitWidth(type)), {count}).second;
   return Reshape(Bitcast(bits, type), dims);
 }
@@ -116,13 +116,13 @@ Value Source::Normal(DType type, Ints dims) const {
     return Convert(RngNormal(builder_->Scalar(wide, 0), builder_->Scalar(wide, 1), dims), type);
   }
   const Value uniform = Uniform(wide, {CeilDiv(Product(dims), 2), 2});
-  const DType angle_type = algorithm_ == RngAlgorithm::kPhilox ? kF64 : wide;
+  const DType angle_type = is_philox() ? kF64 : wide;
   return Convert(First(NormalPairs(uniform, angle_type), dims), type);
 }
 
 Value Source::TruncatedNormal(DType type, Ints dims) const {
   const DType wide = WideType(type);
-  if (algorithm_ == RngAlgorithm::kPhilox && Product(dims) > 0) {
+  if (is_philox() && Product(dims) > 0) {
     return Convert(First(TruncatedByRejection(wide, Product(dims)), dims), type);
   }
   const double mass = std::erf(kTruncation / std::numbers::sqrt2);
@@ -134,7 +134,7 @@ Value Source::TruncatedNormal(DType type, Ints dims) const {
 // stream, and keeps the first normal draws from it that are in range.
 Value Source::TruncatedByRejection(DType type, int64_t count) const {
   constexpr int kWordsReservedForEach = 256;
-  const int width = kBlockWords / WordsFor(type);
+  const int width = FloatsInBlock(type);
   const Dims groups = {CeilDiv(count, width), width};
   const Value starts =
       builder_->Iota(kU64, {groups[0], 1}, 0) * (width * kWordsReservedForEach / kBlockWords);
@@ -163,7 +163,7 @@ Value Source::Permutation(int64_t count) const {
   Require(IndexType(count) == kI32, Cause::kLimit, "{} rows are too many to shuffle", count);
   Value order = builder_->Iota(kI32, {count}, 0);
   if (count < 2) return order;
-  if (algorithm_ == RngAlgorithm::kPhilox) {
+  if (is_philox()) {
     // Fisher and Yates's shuffle: each place in turn swaps with itself or a later one.
     const Value places = builder_->Iota(kU32, {count}, 0);
     const Value partners = Convert(places + Bits(kU32, {count}) % (count - places), kI32);

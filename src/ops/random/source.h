@@ -14,6 +14,11 @@ class Source {
   Source(hlo::RngAlgorithm algorithm, hlo::Value key, hlo::Value counter)
       : builder_(&key.builder()), algorithm_(algorithm), key_(key), counter_(counter) {}
 
+  bool is_philox() const { return algorithm_ == hlo::RngAlgorithm::kPhilox; }
+  // The same stream, `blocks` (a uint64 scalar) further on.
+  Source After(hlo::Value blocks) const;
+  hlo::Value counter() const { return counter_; }
+
   // Any value of an integer type of 32 or 64 bits. Only for a stream.
   hlo::Value Bits(DType type, Ints dims) const;
   // Integers in [low, high).
@@ -35,7 +40,7 @@ class Source {
   hlo::Value counter_;
 };
 
-// A counter of two words, `steps` (a uint64 scalar) further on.
-hlo::Value Advanced(hlo::Value counter, hlo::Value steps);
+// How many floats one block of Philox gives.
+constexpr int FloatsInBlock(DType type) { return type == DType::kF64 ? 2 : 4; }
 
 }  // namespace trestle::ops

@@ -54,6 +54,8 @@ class Tensor {
   Tensor Dense() const;
 
  private:
+  const char* At(int64_t index) const;
+
   std::shared_ptr<char[]> owned_;
   std::string_view bytes_;
   Dims dims_;

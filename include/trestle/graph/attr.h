@@ -44,6 +44,8 @@ class Attr {
   // Of the value, or of a list's items; kNone for an empty list.
   Kind kind() const { return kind_; }
   bool is_list() const { return is_list_; }
+  // The number of items: one unless this is a list.
+  size_t size() const { return count_; }
   // The serialized AttrValue.
   std::string_view bytes() const { return bytes_; }
 
@@ -79,7 +81,9 @@ class Attr {
 
  private:
   friend class AttrDecoder;
+  friend std::string ToString(const Attr& attr);
 
+  std::string ItemText(size_t index) const;
   [[noreturn]] void WrongKind(Kind wanted, bool list) const;
   template <typename T>
   const T& One(Kind wanted) const {

@@ -76,6 +76,7 @@ class Node {
 
  private:
   friend class Graph;
+  friend class GraphWire;
   const char* name_ = nullptr;
   const Form* form_ = nullptr;
   uint32_t name_size_ = 0;
@@ -233,7 +234,9 @@ class Graph {
 
   explicit Graph(Context* context, std::string_view function_name);
   void CopyTables(const Graph& other);
-  NodeId Append(std::string_view name, bool name_is_kept, const Form& form, int num_inputs);
+  NodeId Append(std::string_view kept_name, const Form& form, int num_inputs);
+  NodeId CopyNodeAs(const Graph& source, NodeId node, std::string_view kept_name);
+  void AllocateInputs(NodeId node, int count);
   void Link(EdgeId& first, EdgeId edge, Links EdgeSlot::* links);
   void Unlink(EdgeId& first, EdgeId edge, Links EdgeSlot::* links);
 

@@ -1,0 +1,106 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+#include <utility>
+
+#include "trestle/base/error.h"
+#include "trestle/base/limits.h"
+
+namespace trestle {
+namespace {
+
+void Check(bool succeeded, std::string_view verb, const std::string& path) {
+  if (succeeded) return;
+  Fail(Cause::kFile, "cannot {} {}: {}", verb, path, std::generic_category().message(errno));
+}
+
+struct Closer {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, Closer>;
+
+// Where a write to `path` ends up, so that a link is followed and not replaced.
+std::string Resolved(const std::string& path) {
+  const std::unique_ptr<char, decltype(&std::free)> target(realpath(path.c_str(), nullptr),
+                                                           &std::free);
+  return target ? target.get() : path;
+}
+
+}  // namespace
+
+FileBytes ReadFile(const std::string& path) {
+  const File file(std::fopen(path.c_str(), "rbe"));
+  struct stat status{};
+  Check(file && fstat(fileno(file.get()), &status) == 0, "read", path);
+
+  // A pipe has no size, so the buffer may have to grow.
+  std::shared_ptr<char[]> buffer;
+  int64_t size = 0;
+  for (int64_t capacity = std::max<int64_t>(status.st_size + 1, 4096);; capacity *= 2) {
+    Require(std::max<int64_t>(size, status.st_size) <= kMaxFileBytes, Cause::kLimit,
+            "{} is larger than the 2 GB that a protocol buffer can hold", path);
+    std::shared_ptr<char[]> larger(new char[capacity]);
+    std::copy_n(buffer.get(), size, larger.get());
+    buffer = std::move(larger);
+    size += static_cast<int64_t>(std::fread(buffer.get() + size, 1, capacity - size, file.get()));
+    Check(std::ferror(file.get()) == 0, "read", path);
+    if (size < capacity) return {{buffer.get(), static_cast<size_t>(size)}, buffer};
+  }
+}
+
+PendingFile::PendingFile(std::string path, absl::FunctionRef<void(Sink)> write)
+    : path_(std::move(path)) {
+  File file;
+  struct stat status{};
+  const bool exists = stat(path_.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    file.reset(std::fopen(path_.c_str(), "wbe"));
+  } else {
+    path_ = Resolved(path_);
+    const std::string folder = path_.substr(0, path_.rfind('/') + 1);
+    for (int attempt = 0; !file && (attempt == 0 || errno == EEXIST); ++attempt) {
+      temporary_ = Format("{}.trestle-{:x}-{}", folder, std::hash<std::string>()(path_), attempt);
+      file.reset(std::fopen(temporary_.c_str(), "wbxe"));
+    }
+  }
+  Check(file != nullptr, "write", path_);
+  try {
+    if (exists && !temporary_.empty()) fchmod(fileno(file.get()), status.st_mode);
+    write([&](std::string_view piece) {
+      Check(piece.empty() || std::fwrite(piece.data(), piece.size(), 1, file.get()) == 1, "write",
+            path_);
+    });
+    Check(std::fclose(file.release()) == 0, "write", path_);
+  } catch (...) {
+    if (!temporary_.empty()) std::remove(temporary_.c_str());
+    throw;
+  }
+}
+
+PendingFile::PendingFile(PendingFile&& other) noexcept
+    : path_(std::move(other.path_)), temporary_(std::exchange(other.temporary_, {})) {}
+
+PendingFile::~PendingFile() {
+  if (!temporary_.empty()) std::remove(temporary_.c_str());
+}
+
+void PendingFile::Commit() {
+  if (temporary_.empty()) return;
+  Check(std::rename(temporary_.c_str(), path_.c_str()) == 0, "write", path_);
+  temporary_.clear();
+}
+
+bool NamesTextFile(std::string_view path) {
+  return path.ends_with(".pbtxt") || path.ends_with(".txt") || path.ends_with(".textproto") ||
+         path.ends_with(".txtpb");
+}
+
+}  // namespace trestle

@@ -1,0 +1,31 @@
+#include "trestle/ops/common_shapes.h"
+
+namespace trestle {
+
+Shapes SameAsAllInputs(Op& op) {
+  Shape shape;
+  for (int input = 0; input < op.num_inputs(); ++input) shape = Merge(shape, op.shape(input));
+  return Shapes(op.num_outputs(), ShapeFact(std::move(shape)));
+}
+
+Shapes BroadcastOfInputs(Op& op) {
+  Shapes shapes = op.shape(0);
+  Shape& shape = shapes.front().shape;
+  for (int input = 1; input < op.num_inputs(); ++input) {
+    if (shape != op.shape(input)) shape = BroadcastShapes(shape, op.shape(input));
+  }
+  if (op.num_outputs() != 1) shapes.resize(op.num_outputs(), ShapeFact(shape));
+  return shapes;
+}
+
+Shapes ScalarOutputs(Op& op) { return Shapes(op.num_outputs(), ShapeFact(Shape::Scalar())); }
+
+Shapes UnknownOutputs(Op& /*op*/) { return {}; }
+
+Shapes ForwardedInputs(Op& op) {
+  Shapes shapes;
+  for (int i = 0; i < op.num_outputs(); ++i) shapes.push_back(op.fact(i));
+  return shapes;
+}
+
+}  // namespace trestle

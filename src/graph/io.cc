@@ -1,0 +1,127 @@
+#include "trestle/graph/io.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/text_format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/files.h"
+#include "base/text_format.h"
+#include "graph/reader.h"
+#include "graph/writer.h"
+#include "trestle/base/limits.h"
+#include "trestle/base/status.h"
+#include "trestle/graph.pb.h"
+
+namespace trestle {
+namespace {
+
+namespace pb = google::protobuf;
+
+void RequireGraphDef(const pb::MessageLite& message) {
+  const std::string type(message.GetTypeName());
+  Require(type == "GraphDef" || type.ends_with(".GraphDef"), "the message is a {}, not a GraphDef",
+          type);
+}
+
+// A serialized node has a control character just after its name; text has none.
+bool LooksLikeText(std::string_view bytes) {
+  return std::ranges::none_of(bytes, [](unsigned char byte) {
+    return byte < ' ' && byte != '\n' && byte != '\r' && byte != '\t';
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> ReadGraph(std::string bytes, const ReadOptions& options) {
+  const auto owner = std::make_shared<const std::string>(std::move(bytes));
+  return ReadGraph(*owner, owner, options);
+}
+
+absl::StatusOr<Graph> ReadGraph(std::string_view bytes, std::shared_ptr<const void> owner,
+                                const ReadOptions& options) {
+  return Guarded([&] { return DecodeGraph(bytes, std::move(owner), options.op_list); });
+}
+
+absl::StatusOr<Graph> ReadGraph(const pb::MessageLite& graph_def, const ReadOptions& options) {
+  return Guarded([&] {
+    RequireGraphDef(graph_def);
+    const size_t size = graph_def.ByteSizeLong();
+    Require(size <= kMaxFileBytes, Cause::kLimit, "the message is larger than 2 GB");
+    const std::shared_ptr<char[]> bytes(new char[size]);
+    {
+      pb::io::ArrayOutputStream array(bytes.get(), static_cast<int>(size));
+      pb::io::CodedOutputStream stream(&array);
+      stream.SetSerializationDeterministic(true);
+      graph_def.SerializeWithCachedSizes(&stream);
+    }
+    return DecodeGraph({bytes.get(), size}, bytes, options.op_list);
+  });
+}
+
+absl::StatusOr<Graph> ReadGraphText(std::string_view text, const ReadOptions& options) {
+  return Guarded([&] {
+    proto::GraphDef graph_def;
+    ParseText(text, "a GraphDef", graph_def);
+    return OrThrow(ReadGraph(graph_def, options));
+  });
+}
+
+absl::StatusOr<Graph> ReadGraphFile(const std::string& path, const ReadOptions& options) {
+  return Guarded([&] {
+    const FileBytes file = ReadFile(path);
+    Require(!file.bytes.empty(), "{} is empty", path);
+    return OrThrow(LooksLikeText(file.bytes) ? ReadGraphText(file.bytes, options)
+                                             : ReadGraph(file.bytes, file.owner, options));
+  });
+}
+
+absl::Status WriteGraph(const Graph& graph, Sink sink) {
+  return Guarded([&] { EncodeGraph(graph, sink); });
+}
+
+absl::StatusOr<std::string> WriteGraph(const Graph& graph) {
+  return Guarded([&] {
+    std::string bytes;
+    EncodeGraph(graph, [&](std::string_view piece) { bytes += piece; });
+    return bytes;
+  });
+}
+
+absl::Status WriteGraph(const Graph& graph, pb::MessageLite& graph_def) {
+  return Guarded([&] {
+    RequireGraphDef(graph_def);
+    Require(graph_def.ParseFromString(OrThrow(WriteGraph(graph))),
+            "protobuf refuses the graph: a name is not UTF-8, or a part that was carried over is "
+            "damaged or nested too deeply");
+  });
+}
+
+absl::StatusOr<std::string> WriteGraphText(const Graph& graph) {
+  return Guarded([&] {
+    proto::GraphDef graph_def;
+    OrThrow(WriteGraph(graph, graph_def));
+    // The printer would give such fields by number, which no parser reads back.
+    const size_t size = graph_def.ByteSizeLong();
+    graph_def.DiscardUnknownFields();
+    Require(graph_def.ByteSizeLong() == size, Cause::kUnsupported,
+            "the graph has fields that this version cannot name, so only the binary format can "
+            "keep them");
+    std::string text;
+    pb::TextFormat::PrintToString(graph_def, &text);
+    return text;
+  });
+}
+
+absl::Status WriteGraphFile(const Graph& graph, const std::string& path) {
+  return Guarded([&] {
+    PendingFile(path, [&](Sink sink) {
+      if (NamesTextFile(path)) return sink(OrThrow(WriteGraphText(graph)));
+      EncodeGraph(graph, sink);
+    }).Commit();
+  });
+}
+
+}  // namespace trestle

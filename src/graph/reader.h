@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "trestle/graph/graph.h"
+
+namespace trestle {
+
+// Links a serialized GraphDef, which `owner` keeps alive, into a graph. Throws.
+Graph DecodeGraph(std::string_view bytes, std::shared_ptr<const void> owner,
+                  std::string_view op_list);
+
+// Adds a copy of a function that takes attributes, with `bindings` in place of its placeholders.
+const Function& InstantiateFunction(Graph& graph, std::string_view name, Attrs bindings);
+
+}  // namespace trestle

@@ -1,0 +1,90 @@
+#include "graph/signature_table.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/wire.h"
+#include "graph/attr_wire.h"
+#include "trestle/graph.pb.h"
+
+namespace trestle {
+namespace {
+
+using proto::OpDef;
+using namespace std::string_view_literals;
+
+struct Entry {
+  std::string_view op;
+  std::string_view op_def;
+};
+
+constexpr Entry kBuiltIn[] = {
+#include "graph/signatures.inc"
+};
+
+Signature::Arg DecodeArg(std::string_view bytes) {
+  using Def = OpDef::ArgDef;
+  return {.name = wire::FindBytes(bytes, Def::kNameFieldNumber),
+          .type_attr = wire::FindBytes(bytes, Def::kTypeAttrFieldNumber),
+          .count_attr = wire::FindBytes(bytes, Def::kNumberAttrFieldNumber),
+          .type_list_attr = wire::FindBytes(bytes, Def::kTypeListAttrFieldNumber),
+          .type = DTypeFromNumber(wire::FindInteger(bytes, Def::kTypeFieldNumber)),
+          .is_ref = wire::FindInteger(bytes, Def::kIsRefFieldNumber) != 0};
+}
+
+Signature::AttrRule DecodeAttrRule(std::string_view bytes, Arena& arena) {
+  using Def = OpDef::AttrDef;
+  const std::string_view name = wire::FindBytes(bytes, Def::kNameFieldNumber);
+  const auto value = [&](int field) {
+    const std::string_view found = wire::FindBytes(bytes, field);
+    return found.empty() ? nullptr : &AttrDecoder(arena).Decode(name, found);
+  };
+  return {.name = name,
+          .kind = wire::FindBytes(bytes, Def::kTypeFieldNumber),
+          .fallback = value(Def::kDefaultValueFieldNumber),
+          .allowed = value(Def::kAllowedValuesFieldNumber),
+          .minimum = wire::FindInteger(bytes, Def::kMinimumFieldNumber),
+          .has_minimum = wire::FindInteger(bytes, Def::kHasMinimumFieldNumber) != 0};
+}
+
+}  // namespace
+
+std::optional<std::string_view> BuiltInOpDef(std::string_view op) {
+  const Entry* found = std::ranges::lower_bound(kBuiltIn, op, {}, &Entry::op);
+  if (found == std::end(kBuiltIn) || found->op != op) return std::nullopt;
+  return found->op_def;
+}
+
+Signature& DecodeSignature(std::string_view op_def, Arena& arena) {
+  Signature& signature = *arena.New<Signature>();
+  std::vector<Signature::Arg> inputs;
+  std::vector<Signature::Arg> outputs;
+  std::vector<Signature::AttrRule> attrs;
+  for (wire::Reader reader(op_def); reader.Next();) {
+    switch (reader.key()) {
+      case wire::Bytes(OpDef::kNameFieldNumber):
+        signature.name = reader.Bytes();
+        break;
+      case wire::Bytes(OpDef::kInputArgFieldNumber):
+        inputs.push_back(DecodeArg(reader.Bytes()));
+        break;
+      case wire::Bytes(OpDef::kOutputArgFieldNumber):
+        outputs.push_back(DecodeArg(reader.Bytes()));
+        break;
+      case wire::Bytes(OpDef::kAttrFieldNumber):
+        attrs.push_back(DecodeAttrRule(reader.Bytes(), arena));
+        break;
+      case wire::Varint(OpDef::kIsStatefulFieldNumber):
+        signature.stateful = reader.Bool();
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  signature.inputs = arena.Copy(inputs);
+  signature.outputs = arena.Copy(outputs);
+  signature.attrs = arena.Copy(attrs);
+  return signature;
+}
+
+}  // namespace trestle

@@ -1,0 +1,71 @@
+#include <vector>
+
+#include "graph/specialize.h"
+#include "trestle/base/status.h"
+#include "trestle/graph/inspect.h"
+#include "trestle/graph/walk.h"
+
+namespace trestle {
+namespace {
+
+void CheckInputs(const Graph& graph, NodeId id) {
+  const Form& form = graph[id].form();
+  Require(form.problem.empty(), "{}", form.problem);
+  Require(!form.typed() || graph[id].num_inputs() == std::ssize(form.input_types),
+          "it has {} inputs, but needs {}", graph[id].num_inputs(), form.input_types.size());
+  for (const Edge edge : graph.data_inputs(id)) {
+    Require(edge.from != kNoNode, "input {} is not connected", edge.input);
+    const Node& source = graph[edge.from];
+    if (!source.form().typed()) continue;
+    Require(edge.output < source.num_outputs(), "input {} is output {} of {}, which has only {}",
+            edge.input, edge.output, source.name(), source.num_outputs());
+    if (form.typed() && source.output_type(edge.output) != form.input_types[edge.input]) {
+      Fail("input {} must be {}, but {} is {}", edge.input, form.input_types[edge.input],
+           graph.TensorName(edge.source()), source.output_type(edge.output));
+    }
+  }
+}
+
+void VerifyBody(const Graph& graph, std::vector<Diagnostic>& found) {
+  const auto attempt = [&](NodeId node, const auto& check) {
+    try {
+      check();
+    } catch (Error& error) {
+      if (node != kNoNode) error.At(graph[node].name(), graph[node].op(), graph.function_name());
+      found.insert(found.end(), error.diagnostics().begin(), error.diagnostics().end());
+    }
+  };
+  for (const NodeId node : graph.nodes()) {
+    attempt(node, [&] {
+      CheckInputs(graph, node);
+      // SymbolicGradient may name an op where others name a function.
+      if (graph[node].op() == "SymbolicGradient") return;
+      ForEachCallee(graph[node].form(), [&](std::string_view name) {
+        if (!TakesAttributes(graph, name)) graph.GetFunction(name);
+      });
+    });
+  }
+  attempt(kNoNode, [&] { TopologicalOrder(graph); });
+}
+
+}  // namespace
+
+void VerifyNode(const Graph& graph, NodeId node) {
+  try {
+    CheckInputs(graph, node);
+  } catch (Error& error) {
+    error.At(graph[node].name(), graph[node].op(), graph.function_name());
+    throw;
+  }
+}
+
+absl::Status Verify(const Graph& graph) {
+  return Guarded([&] {
+    std::vector<Diagnostic> found;
+    VerifyBody(graph, found);
+    for (const Function* function : ReachableFunctions(graph)) VerifyBody(function->body, found);
+    if (!found.empty()) throw Error(std::move(found));
+  });
+}
+
+}  // namespace trestle

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "trestle/base/sink.h"
+#include "trestle/graph/graph.h"
+
+namespace trestle {
+
+// Serializes a GraphDef. Throws.
+void EncodeGraph(const Graph& graph, Sink sink);
+
+}  // namespace trestle

@@ -28,8 +28,8 @@ enum class Rollout : uint8_t {
 enum class Launch : uint8_t {
   kXlaLaunch,
   kCompileAndRun,  // _XlaCompile and _XlaRun.
-  // TrestleLaunch, the op of the plug-in, which lowers the cluster with Trestle. Clusters may then
-  // hold ops that TensorFlow cannot lower.
+  // An XlaLaunch of TrestleCall, the op of the plug-in, which lowers the cluster with Trestle.
+  // Clusters may then hold ops that TensorFlow cannot lower.
   kPlugin,
 };
 
@@ -51,7 +51,7 @@ class Counters {
   };
 
   virtual ~Counters() = default;
-  // Once for each graph that qualifies for a bridge.
+  // Once for each graph that a bridge runs on, or that the user or analysis keeps from one.
   virtual void CountRun(const Labels& labels) = 0;
   // Once for each pass that ran to its end.
   virtual void TimePass(std::string_view pass, std::chrono::nanoseconds time) = 0;

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "trestle/graph/signature.h"
+#include "trestle/ops/registry.h"
+
+namespace trestle {
+
+// Whoever is going to lower a cluster: Trestle, or stock TensorFlow on the CPU or the GPU.
+struct Lowerer {
+  const OpRegistry* ops = nullptr;
+  Target target = Target::kCpu;
+  bool stock = true;
+
+  // Why it cannot lower a node of this form. Does not look into functions.
+  std::optional<Diagnostic> WhyNot(const Form& form) const;
+  // The inputs that are to be compile-time constants, ascending. Stock TensorFlow's include
+  // Trestle's, so that one function serves both.
+  std::vector<int> ConstantInputs(const Form& form) const;
+};
+
+// Whether an input, or an output, is a reference to a V1 variable or the like.
+bool HasReferences(const Form& form);
+
+}  // namespace trestle

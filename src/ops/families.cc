@@ -6,6 +6,9 @@ namespace trestle::ops {
 // adding a family recompiles no other.
 OpFamily ActivationOps();
 OpFamily BinaryOps();
+OpFamily CollectiveOps();
+OpFamily InstructionOps();
+OpFamily ShardingOps();
 OpFamily CastOps();
 OpFamily ColourOps();
 OpFamily DataflowOps();
@@ -49,6 +52,9 @@ absl::Span<OpFamily (*const)()> Families() {
   static constexpr OpFamily (*kFamilies[])() = {
       ActivationOps,
       BinaryOps,
+      CollectiveOps,
+      InstructionOps,
+      ShardingOps,
       CastOps,
       ColourOps,
       DataflowOps,

@@ -43,22 +43,44 @@ def lgamma_ratio(v: Real) -> Real:
     return mp.loggamma(x) / ((x - 1) * (x - 2))
 
 
-def bessel_fits(order: int) -> list[Fit]:
+def bessel_fits(n: int) -> list[Fit]:
+    def in_square(name: str, meaning: str, limit: int, function: Callable[[Real], Real]) -> Fit:
+        return Fit(f"kBessel{name}", f"{meaning}, in x^2", 0, limit**2, lambda v: function(v**0.5))
+
+    def in_inverse(name: str, meaning: str, limit: int, function: Callable[[Real], Real]) -> Fit:
+        def scaled(v: Real) -> Real:
+            return function(1 / v - 4) * mp.sqrt(1 / v - 4)
+
+        return Fit(f"kBessel{name}", f"{meaning} sqrt(x), in 1 / (x + 4)", 0, 1 / (limit + 4), scaled)
+
+    def i(x: Real) -> Real:
+        return mp.besseli(n, x)
+
+    def j(x: Real) -> Real:
+        return mp.besselj(n, x)
+
+    def wave(x: Real) -> Real:
+        return mp.hankel1(n, x) * mp.expj(-x)
+
     return [
-        Fit(
-            f"kBesselI{order}Near",
-            f"I{order}(x){' / x' * order} exp(-x), in x",
-            0,
+        in_square(f"I{n}Near", f"I{n}(x) / x^{n}", 4, lambda x: i(x) / x**n),
+        in_inverse(f"I{n}Far", f"I{n}(x) exp(-x)", 4, lambda x: i(x) * mp.exp(-x)),
+        in_square(
+            f"K{n}Near",
+            f"(K{n}(x) {'+-'[n]} log(x) I{n}(x)) x^{n}",
+            2,
+            lambda x: (mp.besselk(n, x) + (-1) ** n * mp.log(x) * i(x)) * x**n,
+        ),
+        in_inverse(f"K{n}Far", f"K{n}(x) exp(x)", 2, lambda x: mp.besselk(n, x) * mp.exp(x)),
+        in_square(f"J{n}Near", f"J{n}(x) / x^{n}", 4, lambda x: j(x) / x**n),
+        in_square(
+            f"Y{n}Near",
+            f"(Y{n}(x) - 2 / pi log(x) J{n}(x)) x^{n}",
             4,
-            lambda x: mp.besseli(order, x) / x**order * mp.exp(-x),
+            lambda x: (mp.bessely(n, x) - 2 / mp.pi * mp.log(x) * j(x)) * x**n,
         ),
-        Fit(
-            f"kBesselI{order}Far",
-            f"I{order}(x) exp(-x) sqrt(x), in 1 / (x + 4)",
-            0,
-            1 / 8,
-            lambda v: mp.besseli(order, 1 / v - 4) * mp.exp(4 - 1 / v) * mp.sqrt(1 / v - 4),
-        ),
+        in_inverse(f"H{n}Real", f"Re((J{n} + i Y{n}) exp(-ix))", 4, lambda x: wave(x).real),
+        in_inverse(f"H{n}Imag", f"Im((J{n} + i Y{n}) exp(-ix))", 4, lambda x: wave(x).imag),
     ]
 
 
@@ -103,7 +125,8 @@ def declarations(fit: Fit) -> str:
     angles = [mp.pi * (k + 0.5) / NODES for k in range(NODES)]
     values = [fit.function(center + radius * mp.cos(angle)) for angle in angles]
     series = chebyshev_series(values, angles)
-    least = min(abs(value) for value in values)
+    sizes = [abs(value) for value in values]
+    least = max(min(sizes), max(sizes) / 16)  # Near a zero, only the absolute error can be small.
     lines = [f"// {fit.meaning}, from {fit.low} to {fit.high}."]
     for suffix, bits, digits in (("32", 24, 9), ("64", 53, 17)):
         count = next(n for n in range(NODES - 4) if mp.norm(series[n:], 1) < least / 2**bits)
@@ -116,10 +139,7 @@ def declarations(fit: Fit) -> str:
 
 def main() -> None:
     print("// Written by scripts/fit_polynomials.py.\n#pragma once\n")
-    print('#include "absl/types/span.h"\n\nnamespace trestle::ops::fits {\n')
-    print("// A polynomial in (v - center) for each float type, highest power first.")
-    print("struct Fit {\n  double center;")
-    print("  absl::Span<const double> float32;\n  absl::Span<const double> float64;\n};\n")
+    print('#include "ops/math/polynomial.h"\n\nnamespace trestle::ops::fits {\n')
     print("// clang-format off")
     print("\n\n".join(declarations(fit) for fit in FITS))
     print("// clang-format on\n\n}  // namespace trestle::ops::fits")

@@ -34,6 +34,7 @@ OpFamily ReduceOps();
 OpFamily SpecialOps();
 OpFamily UnaryOps();
 OpFamily UniformQuantizeOps();
+OpFamily BesselOps();
 OpFamily CallOps();
 OpFamily RandomOps();
 OpFamily DiagonalOps();
@@ -80,6 +81,7 @@ absl::Span<OpFamily (*const)()> Families() {
       SpecialOps,
       UnaryOps,
       UniformQuantizeOps,
+      BesselOps,
       CallOps,
       RandomOps,
       DiagonalOps,

@@ -1,11 +1,10 @@
-// The error, gamma, zeta and Bessel functions.
+// The error, gamma and zeta functions.
 #include "ops/math/special.h"
 
 #include <array>
 #include <cmath>
 #include <numbers>
 
-#include "absl/types/span.h"
 #include "ops/math/fits.h"
 #include "ops/math/pointwise.h"
 
@@ -15,14 +14,6 @@ namespace {
 using enum Width;
 using std::numbers::pi;
 using std::numbers::sqrt2;
-
-Value Polynomial(const fits::Fit& fit, Value v) {
-  const absl::Span<const double> coefficients = v.type() == kF64 ? fit.float64 : fit.float32;
-  const Value offset = v - fit.center;
-  Term sum = coefficients.front();
-  for (const double coefficient : coefficients.subspan(1)) sum = sum * offset + coefficient;
-  return sum.value;
-}
 
 Value IsWhole(Value x) { return Eq(x, Floor(x)); }
 Value IsEven(Value x) { return IsWhole(0.5 * x); }
@@ -117,25 +108,6 @@ Value Polygamma(Value n, Value x) {
   return Select(IsWhole(n) & Ge(n, 0), result, kNan);
 }
 
-// ---- Modified Bessel functions of the first kind.
-
-// Times exp(-|x|).
-template <int kOrder>
-Value ScaledBesselI(Value x) {
-  const Value size = Abs(x);
-  const Value near = Polynomial(kOrder == 0 ? fits::kBesselI0Near : fits::kBesselI1Near, size);
-  const Value far =
-      Polynomial(kOrder == 0 ? fits::kBesselI0Far : fits::kBesselI1Far, 1 / (size + 4)) /
-      Sqrt(size);
-  const Value is_near = Lt(size, 4);
-  return kOrder == 0 ? Select(is_near, near, far) : Select(is_near, x * near, Sign(x) * far);
-}
-
-template <int kOrder>
-Value BesselI(Value x) {
-  return Exp(Abs(x)) * ScaledBesselI<kOrder>(x);
-}
-
 // For formulas that add an axis of their own, which an array of dynamic size does not allow.
 constexpr OpSpec StaticOnly(OpSpec spec) {
   spec.traits = 0;
@@ -151,10 +123,6 @@ constexpr OpSpec kOps[] = {
     StaticOnly(Unary<Digamma, kWide>("Digamma", kFallback)),
     StaticOnly(Binary<Polygamma>("Polygamma", kFallback)),
     StaticOnly(Binary<Zeta>("Zeta", kFallback)),
-    Unary<ScaledBesselI<0>, kWide>("BesselI0e", kFallback),
-    Unary<ScaledBesselI<1>, kWide>("BesselI1e", kFallback),
-    Unary<BesselI<0>, kWide>("BesselI0", kFallback),
-    Unary<BesselI<1>, kWide>("BesselI1", kFallback),
 };
 
 }  // namespace

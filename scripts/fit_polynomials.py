@@ -43,6 +43,22 @@ def lgamma_ratio(v: Real) -> Real:
     return mp.loggamma(x) / ((x - 1) * (x - 2))
 
 
+def dawson_ratio(x: Real) -> Real:
+    return mp.sqrt(mp.pi) / 2 * mp.exp(-x * x) * mp.erfi(x) * (1 + 2 * x * x) / x
+
+
+def expint_ratio(x: Real) -> Real:
+    return (mp.ei(x) - mp.log(x)) * mp.exp(-x) * (1 + x)
+
+
+def fresnel(x: Real) -> Real:
+    return mp.mpc(mp.fresnelc(x), mp.fresnels(x))
+
+
+def fresnel_envelope(v: Real) -> Real:
+    return (fresnel(1 / v) - mp.mpc(1, 1) / 2) * mp.expjpi(-1 / (2 * v * v)) / v
+
+
 def bessel_fits(n: int) -> list[Fit]:
     def in_square(name: str, meaning: str, limit: int, function: Callable[[Real], Real]) -> Fit:
         return Fit(f"kBessel{name}", f"{meaning}, in x^2", 0, limit**2, lambda v: function(v**0.5))
@@ -84,6 +100,9 @@ def bessel_fits(n: int) -> list[Fit]:
     ]
 
 
+DAWSON = "D(x) (1 + 2x^2) / x"
+EXPINT = "(Ei(x) - log(x)) exp(-x) (1 + x)"
+ENVELOPE = "x (C(x) + i S(x) - (1 + i) / 2) exp(-i pi x^2 / 2)"
 FITS = [
     Fit("kErfc", "(1 + 2x) exp(x^2) erfc(x), in 4 / (x + 4)", 1 / 8, 1, scaled_erfc),
     Fit("kErfInvCenter", "erfinv(x) / x, in w = -log(1 - x^2)", 0, 6, erfinv_ratio),
@@ -95,10 +114,19 @@ FITS = [
         lambda v: erfinv_ratio(v**-4) * v**2,
     ),
     Fit("kLgamma", "lgamma(x) / ((x - 1) (x - 2)), in log(x)", 0, 17 / 8, lgamma_ratio),
+    Fit("kDawsonNear", f"{DAWSON}, in 4 / (x + 4)", 3 / 8, 1, lambda v: dawson_ratio(4 / v - 4)),
+    Fit("kDawsonFar", f"{DAWSON}, in 1 / x^2", 0, 1 / 40, lambda v: dawson_ratio(v**-0.5)),
+    Fit("kExpintNear", f"{EXPINT}, in 8 / (x + 8)", 3 / 16, 1, lambda v: expint_ratio(8 / v - 8)),
+    Fit("kExpintFar", f"{EXPINT}, in 1 / x", 0, 1 / 32, lambda v: expint_ratio(1 / v)),
+    Fit("kDilogarithm", "Li2(1 - exp(-u)) / u", 0, 0.75, lambda u: mp.polylog(2, -mp.expm1(-u)) / u),
+    Fit("kFresnelCos", "C(x) / x, in x^4", 0, 16, lambda v: fresnel(v**0.25).real / v**0.25),
+    Fit("kFresnelSin", "S(x) / x^3, in x^4", 0, 16, lambda v: fresnel(v**0.25).imag / v**0.75),
+    Fit("kFresnelReal", f"Re({ENVELOPE}), in 1 / x", 0, 0.5, lambda v: fresnel_envelope(v).real),
+    Fit("kFresnelImag", f"Im({ENVELOPE}), in 1 / x", 0, 0.5, lambda v: fresnel_envelope(v).imag),
     *bessel_fits(0),
     *bessel_fits(1),
 ]
-NODES = 64
+NODES = 80
 
 
 def chebyshev_series(values: list[Real], angles: list[Real]) -> list[Real]:

@@ -1,4 +1,4 @@
-// The error, gamma and zeta functions.
+// The error, gamma and zeta functions, and other integrals without a closed form.
 #include "ops/math/special.h"
 
 #include <array>
@@ -108,6 +108,46 @@ Value Polygamma(Value n, Value x) {
   return Select(IsWhole(n) & Ge(n, 0), result, kNan);
 }
 
+// ---- Other integrals.
+
+Value Dawson(Value x) {
+  const Value ratio = Select(Lt(Square(x), 40), Polynomial(fits::kDawsonNear, 4 / (Abs(x) + 4)),
+                             Polynomial(fits::kDawsonFar, 1 / Square(x)));
+  return ratio / (1 / x + 2 * x);
+}
+
+Value Expint(Value x) {
+  const Value ratio = Select(Lt(x, 32), Polynomial(fits::kExpintNear, 8 / (x + 8)),
+                             Polynomial(fits::kExpintFar, 1 / x));
+  return Log(x) + Exp(x) * ratio / (1 + x);
+}
+
+// Li2(1 - x). Two reflections bring x between 1/2 and 1.
+Value Spence(Value x) {
+  const Value above_one = Gt(x, 1);
+  const Value y = Select(above_one, 1 / x, x);
+  const Value below_half = Lt(y, 0.5);
+  const Value log = -Abs(Log(x));
+  const Value u = -Select(below_half, Log1p(-y), log);
+  const Value core = u * Polynomial(fits::kDilogarithm, u);
+  const Value of_y = Select(below_half, pi * pi / 6 + Select(Eq(y, 0), 0, log * u) - core, core);
+  return Select(Lt(x, 0), kNan, Select(above_one, -0.5 * Square(log) - of_y, of_y));
+}
+
+template <bool kSine>
+Value Fresnel(Value x) {
+  const Value square = Square(x);
+  const Value near = kSine ? x * square * Polynomial(fits::kFresnelSin, Square(square))
+                           : x * Polynomial(fits::kFresnelCos, Square(square));
+  const Value inverse = 1 / Abs(x);
+  const Value real = Polynomial(fits::kFresnelReal, inverse);
+  const Value imaginary = Polynomial(fits::kFresnelImag, inverse);
+  const Value angle = 2 * ReducedAngle(0.25 * square);
+  const Value wave = kSine ? real * Sin(angle) + imaginary * Cos(angle)
+                           : real * Cos(angle) - imaginary * Sin(angle);
+  return Select(Lt(square, 4), near, Sign(x) * (0.5 + Select(IsFinite(square), wave * inverse, 0)));
+}
+
 // For formulas that add an axis of their own, which an array of dynamic size does not allow.
 constexpr OpSpec StaticOnly(OpSpec spec) {
   spec.traits = 0;
@@ -123,6 +163,11 @@ constexpr OpSpec kOps[] = {
     StaticOnly(Unary<Digamma, kWide>("Digamma", kFallback)),
     StaticOnly(Binary<Polygamma>("Polygamma", kFallback)),
     StaticOnly(Binary<Zeta>("Zeta", kFallback)),
+    Unary<Dawson, kWide>("Dawsn", kFallback),
+    Unary<Expint, kWide>("Expint", kFallback),
+    Unary<Spence, kWide>("Spence", kFallback),
+    Unary<Fresnel<true>, kWide>("FresnelSin", kFallback),
+    Unary<Fresnel<false>, kWide>("FresnelCos", kFallback),
 };
 
 }  // namespace

@@ -195,33 +195,6 @@ constexpr OpSpec Cumulative(std::string_view name, Tier tier, LowerRule lower) {
   return {.name = name, .tier = tier, .constant_inputs = {1}, .shape = ScanShape, .lower = lower};
 }
 
-// ---- Histograms.
-
-Shapes HistogramShape(Op& op) {
-  Merge(op.shape(1), Dims{2});
-  op.RequireScalar(2);
-  const std::optional<int64_t> bins = op.known_int(2);
-  Require(bins.value_or(1) > 0, "nbins must be positive, but is {}", bins.value_or(1));
-  return Dims{bins.value_or(kUnknown)};
-}
-
-// Values outside the range count toward the nearest bin. TensorFlow finds the bin in float64.
-Results LowerHistogram(Lowering& op) {
-  const int64_t bins = op.output_dims()[0];
-  const Value x = Convert(Reshape(op.input(0), {op.input(0).size(), 1}), kF64);
-  const Value range = Convert(op.input(1), kF64);
-  const Value low = SliceAxis(range, 0, 0, 1);
-  const Value width = ExactQuotient(SliceAxis(range, 0, 1, 2) - low, ScalarLike(low, bins));
-  const Value bin = Convert(Clamp(0, ExactQuotient(x - low, width), bins - 1), kI32);
-
-  Builder& builder = op.builder();
-  const DType count = op.output_type();
-  return Scatter(
-      builder.Scalar(count, 0, {bins}), bin, builder.Scalar(count, 1, {x.size()}),
-      builder.ScalarFunction(Combiner::kAdd, count),
-      {.inserted_window_dims = {0}, .scatter_dims_to_operand_dims = {0}, .index_vector_dim = 1});
-}
-
 constexpr OpSpec kOps[] = {
     Reduction<Sum>("Sum"),
     Reduction<Prod>("Prod"),
@@ -241,11 +214,6 @@ constexpr OpSpec kOps[] = {
     Cumulative("Cumsum", kPreferred, LowerScan<Combiner::kAdd>),
     Cumulative("Cumprod", kPreferred, LowerScan<Combiner::kMultiply>),
     Cumulative("CumulativeLogsumexp", kFallback, LowerCumulativeLogsumexp),
-    {.name = "HistogramFixedWidth",
-     .tier = kFallback,
-     .constant_inputs = {2},
-     .shape = HistogramShape,
-     .lower = LowerHistogram},
 };
 
 }  // namespace

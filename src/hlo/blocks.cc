@@ -140,7 +140,8 @@ bool HasEffects(Builder& builder, const Block& block) {
 Value WithDynamicAxes(const Block& block, Value result, uint64_t axes) {
   const Builder::Inside inside(result.builder(), block);
   for (int axis = 0; axis < result.rank(); ++axis) {
-    if (HasAxis(axes, axis)) result = SetDimensionSize(result, DimensionSize(result, axis), axis);
+    if (HasAxis(axes, axis) && !result.is_dynamic(axis))
+      result = SetDimensionSize(result, DimensionSize(result, axis), axis);
   }
   return result;
 }
@@ -153,7 +154,7 @@ void State::Seal(ComputationId id, Value root) {
   computation.order = Needed(*this, id, {root});
   for (const InstructionId member : computation.order) {
     const Instruction& instruction = module.instructions[member];
-    if (!IsVisibleIn(id, instruction) || instruction.opcode == Opcode::kUnknown) {
+    if (!IsVisibleIn(id, instruction) || instruction.opcode == Opcode::kPlaceholder) {
       const Origin& made = module.origins[instruction.origin];
       Fail(Cause::kInternal, "a value of {}{} ({}) is used where it does not exist", made.scope,
            made.node, made.op);

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "hlo/derive.h"
+#include "hlo/dynamic.h"
 #include "hlo/state.h"
 #include "trestle/base/error.h"
 
@@ -110,6 +111,11 @@ Value Builder::State::Append(Opcode opcode, ValueSpan operands, const Details& d
 }
 
 Value Builder::State::Emit(Opcode opcode, ValueSpan operands, const Details& details) {
+  if (std::ranges::any_of(operands, [](Value operand) { return operand.is_dynamic(); }) &&
+      opcode != Opcode::kTuple && opcode != Opcode::kSetDimensionSize &&
+      opcode != Opcode::kGetDimensionSize) {
+    return EmitDynamic(opcode, operands, details);
+  }
   Instruction instruction = Draft(*this, opcode, operands, details);
   instruction.type = &DeriveType(instruction, module, module.types);
   const InstructionId id = module.instructions.Add(instruction);
@@ -147,7 +153,7 @@ Value Builder::Parameter(const Type& type, std::string_view name) {
 }
 
 Value Builder::Unknown(const Type& type) {
-  return state_->Append(Opcode::kUnknown, {}, {.type = &type});
+  return state_->Append(Opcode::kPlaceholder, {}, {.type = &type});
 }
 
 Value SharedConstant(Builder& builder, const Tensor& tensor) {

@@ -13,20 +13,6 @@ namespace {
 
 using enum Opcode;
 
-// The axes of a result, gathered one by one.
-struct Axes {
-  Dims dims;
-  uint64_t dynamic = 0;
-
-  void Add(int64_t size, bool is_dynamic) {
-    if (is_dynamic) dynamic |= AxisBit(std::ssize(dims));
-    dims.push_back(size);
-  }
-  void AddFrom(const Type& type, Ints axes) {
-    for (const int64_t axis : axes) Add(type.shape.dims()[axis], HasAxis(type.dynamic_axes, axis));
-  }
-};
-
 class Deriver {
  public:
   Deriver(const Instruction& instruction, const ModuleData& module, TypeTable& types)
@@ -121,7 +107,7 @@ class Deriver {
         return types_.Array(DType::kU32, {});
       case kAllReduce:
         CheckCombiner(0, 1);
-        return Static(0);
+        return array(0);
       case kReduceScatter:
         CheckCombiner(0, 1);
         return Sharded();
@@ -129,7 +115,7 @@ class Deriver {
         Sharded();
         return type(0);
       case kCollectivePermute:
-        return Static(0);
+        return array(0);
       case kAfterAll:
         CheckTokens(0);
         return types_.Token();
@@ -159,19 +145,10 @@ class Deriver {
   }
   const Dims& dims(int operand) const { return array(operand).shape.dims(); }
   int rank(int operand) const { return array(operand).shape.rank(); }
-  const Type& Static(int operand) const {
-    if (array(operand).dynamic_axes != 0) {
-      Refuse("it cannot take sizes that are known only at run time", Cause::kDynamicShape);
-    }
-    return type(operand);
-  }
   std::vector<const Type*> OperandTypes() const {
     std::vector<const Type*> types(count());
     for (int i = 0; i < count(); ++i) types[i] = &type(i);
     return types;
-  }
-  const Type& Array(DType element, const Axes& axes) {
-    return types_.Array(element, axes.dims, axes.dynamic);
   }
 
   [[noreturn]] void Refuse(std::string_view problem, Cause cause = Cause::kInvalid) const {
@@ -278,34 +255,29 @@ class Deriver {
     Dims sizes = dims(0);
     if (BitWidth(from) > BitWidth(to)) sizes.push_back(BitWidth(from) / BitWidth(to));
     if (BitWidth(from) < BitWidth(to)) {
-      Check(!sizes.empty() && sizes.back() == BitWidth(to) / BitWidth(from) &&
-                !HasAxis(type(0).dynamic_axes, rank(0) - 1),
+      Check(!sizes.empty() && sizes.back() == BitWidth(to) / BitWidth(from),
             "the last axis does not fill one element");
       sizes.pop_back();
     }
-    return types_.Array(to, sizes, type(0).dynamic_axes);
+    return types_.Array(to, sizes);
   }
 
   const Type& Transpose() {
     Check(std::ssize(dimensions()) == rank(0), "there is not one axis for each of the operand");
     CheckAxes(dimensions(), rank(0));
-    Axes axes;
-    axes.AddFrom(type(0), dimensions());
-    return Array(type(0).element, axes);
+    return types_.Array(type(0).element, Pick(dims(0), dimensions()));
   }
 
   const Type& Concat() {
     const int64_t axis = Axis(array(0));
-    Axes axes{dims(0), type(0).dynamic_axes};
+    Dims sizes = dims(0);
     for (int i = 1; i < count(); ++i) {
       CheckSameElements(0, i);
       Check(rank(i) == rank(0), "ranks differ");
-      for (int a = 0; a < rank(0); ++a)
-        Check(a == axis || dims(i)[a] == axes.dims[a], "sizes differ");
-      axes.dims[axis] = AddSizes(axes.dims[axis], dims(i)[axis]);
-      axes.dynamic |= type(i).dynamic_axes;
+      for (int a = 0; a < rank(0); ++a) Check(a == axis || dims(i)[a] == sizes[a], "sizes differ");
+      sizes[axis] = AddSizes(sizes[axis], dims(i)[axis]);
     }
-    return Array(type(0).element, axes);
+    return types_.Array(type(0).element, sizes);
   }
 
   bool OnePerAxis(Ints a, Ints b, Ints c) const {
@@ -324,7 +296,7 @@ class Deriver {
       }
       sizes[a] = CeilDiv(slice.limits[a] - slice.starts[a], slice.strides[a]);
     }
-    return types_.Array(Static(0).element, sizes);
+    return types_.Array(array(0).element, sizes);
   }
 
   void CheckBox(const Type& box, int first_start) const {
@@ -349,11 +321,11 @@ class Deriver {
       sizes[a] = Spread(sizes[a], AddSizes(pad.interior[a], 1), pad.low[a], pad.high[a]);
       Check(sizes[a] >= 0, "more is cut than there is");
     }
-    return types_.Array(type(0).element, sizes, type(0).dynamic_axes);
+    return types_.Array(type(0).element, sizes);
   }
 
-  // The type of the slices that a gather or scatter of `window_sizes` visits.
-  Axes Slices(Ints window_sizes) const {
+  // The sizes of the slices that a gather or scatter of `window_sizes` visits.
+  Dims Slices(Ints window_sizes) const {
     const auto& indexing = it_.as<IndexingAttributes>();
     Check(IsInteger(array(1).element), "the indices are not integers");
     Check(indexing.index_axis >= 0 && indexing.index_axis <= rank(1),
@@ -366,18 +338,18 @@ class Deriver {
     const Dims kept = OtherAxes(indexing.collapsed_axes, rank(0));
     const int64_t result_rank = std::ssize(batch) + std::ssize(kept);
     CheckAxes(indexing.window_axes, result_rank);
-    Axes axes;
-    for (size_t window = 0, other = 0; std::ssize(axes.dims) < result_rank;) {
-      if (window < kept.size() && indexing.window_axes[window] == std::ssize(axes.dims)) {
+    Dims sizes;
+    for (size_t window = 0, other = 0; std::ssize(sizes) < result_rank;) {
+      if (window < kept.size() && indexing.window_axes[window] == std::ssize(sizes)) {
         const int64_t axis = kept[window];
         const int64_t size = window_sizes[window++];
         Check(size >= 0 && size <= dims(0)[axis], "a slice is larger than the operand");
-        axes.Add(size, size == dims(0)[axis] && HasAxis(type(0).dynamic_axes, axis));
+        sizes.push_back(size);
       } else {
-        axes.AddFrom(type(1), {batch[other++]});
+        sizes.push_back(dims(1)[batch[other++]]);
       }
     }
-    return axes;
+    return sizes;
   }
   const IndexingAttributes& CheckedIndexing() const {
     const auto& indexing = it_.as<IndexingAttributes>();
@@ -398,15 +370,15 @@ class Deriver {
       Check(size >= 0 && size <= std::min<int64_t>(1, dims(0)[axis]),
             "a collapsed axis does not fit");
     }
-    return Array(type(0).element,
-                 Slices(Pick(gather.slice_sizes, OtherAxes(gather.collapsed_axes, rank(0)))));
+    return types_.Array(type(0).element, Slices(Pick(gather.slice_sizes,
+                                                     OtherAxes(gather.collapsed_axes, rank(0)))));
   }
 
   const Type& Scatter() {
     const auto& scatter = CheckedIndexing();
     CheckSameElements(0, 2);
     CheckAxes(scatter.window_axes, rank(2));
-    Check(Slices(Pick(dims(2), scatter.window_axes)).dims == dims(2),
+    Check(Slices(Pick(dims(2), scatter.window_axes)) == dims(2),
           "the updates do not fit the indices");
     CheckCombiner(0, 1);
     return type(0);
@@ -416,11 +388,10 @@ class Deriver {
     const int inputs = count() / 2;
     CheckFold(inputs, inputs, 0);
     CheckAxes(dimensions(), rank(0));
-    Axes axes;
-    axes.AddFrom(type(0), OtherAxes(dimensions(), rank(0)));
-    if (inputs == 1) return Array(type(0).element, axes);
+    const Dims sizes = Pick(dims(0), OtherAxes(dimensions(), rank(0)));
+    if (inputs == 1) return types_.Array(type(0).element, sizes);
     std::vector<const Type*> parts(inputs);
-    for (int i = 0; i < inputs; ++i) parts[i] = &Array(type(i).element, axes);
+    for (int i = 0; i < inputs; ++i) parts[i] = &types_.Array(type(i).element, sizes);
     return types_.Tuple(parts);
   }
 
@@ -437,14 +408,14 @@ class Deriver {
     Check(std::ssize(window) == rank(0), "the window has the wrong rank");
     Dims sizes = dims(0);
     for (int a = 0; a < rank(0); ++a) sizes[a] = WindowCount(sizes[a], window[a]);
-    return types_.Array(Static(0).element, sizes);
+    return types_.Array(array(0).element, sizes);
   }
 
   const Type& SelectAndScatter() {
     CheckFold(1, 2, 1);
     Check(IsScalar(ScalarResultOf(0, {0, 0}), DType::kBool), "the selector gives no bool");
     CheckSameElements(0, 1);
-    Check(Windowed().shape == Static(1).shape, "there is not one source element for each window");
+    Check(Windowed().shape == array(1).shape, "there is not one source element for each window");
     return type(0);
   }
 
@@ -468,16 +439,14 @@ class Deriver {
     CheckAxes(rhs, rank(1));
     Check(dot.lhs_batch.size() == dot.rhs_batch.size() && Pick(dims(0), lhs) == Pick(dims(1), rhs),
           "batch or contracted sizes differ");
-    Axes axes;
-    axes.AddFrom(type(0), dot.lhs_batch);
-    axes.AddFrom(type(0), OtherAxes(lhs, rank(0)));
-    axes.AddFrom(type(1), OtherAxes(rhs, rank(1)));
-    return Array(declared().element, axes);
+    const Dims sizes = Joined(Pick(dims(0), Joined(dot.lhs_batch, OtherAxes(lhs, rank(0)))),
+                              Pick(dims(1), OtherAxes(rhs, rank(1))));
+    return types_.Array(declared().element, sizes);
   }
 
   const Type& Convolution() {
     const auto& conv = it_.as<ConvAttributes>();
-    Check(Static(0).element == Static(1).element, "element types differ");
+    Check(array(0).element == array(1).element, "element types differ");
     Check(OnePerAxis(conv.input_axes, conv.kernel_axes, conv.output_axes) && rank(1) == rank(0) &&
               std::ssize(conv.window) + 2 == rank(0),
           "ranks differ");
@@ -496,7 +465,7 @@ class Deriver {
   }
 
   void CheckSquare() const {
-    Check(rank(0) >= 2 && Static(0).shape.dim(-1) == type(0).shape.dim(-2),
+    Check(rank(0) >= 2 && array(0).shape.dim(-1) == type(0).shape.dim(-2),
           "a matrix is not square");
   }
 
@@ -507,13 +476,13 @@ class Deriver {
     Check(rank(0) == rank(1) && std::equal(dims(0).begin(), dims(0).end() - 2, dims(1).begin()) &&
               type(1).shape.dim(side) == type(0).shape.dim(-1),
           "sizes differ");
-    return Static(1);
+    return array(1);
   }
 
   const Type& Fft() {
     const Ints lengths = it_.as<FftAttributes>().lengths;
     const auto kind = static_cast<FftKind>(it_.number);
-    const DType element = Static(0).element;
+    const DType element = array(0).element;
     Check(!lengths.empty() && std::ssize(lengths) <= std::min(3, rank(0)),
           "it takes one to three axes");
     Check(kind == FftKind::kRealForward ? element == DType::kF32 || element == DType::kF64
@@ -540,7 +509,7 @@ class Deriver {
   const Type& Sharded() {
     const int64_t shards = it_.as<CollectiveAttributes>().shards;
     Dims sizes = dims(0);
-    int64_t& size = sizes[Axis(Static(0))];
+    int64_t& size = sizes[Axis(array(0))];
     Check(shards > 0 && size % shards == 0, "the axis does not split evenly");
     size /= shards;
     return types_.Array(type(0).element, sizes);

@@ -35,10 +35,6 @@ std::array<Value, kCount> Aligned(const std::array<Term, kCount>& terms, DType t
     values[i] = terms[i].value ? BroadcastTo(terms[i].value, dims)
                                : widest.builder().Scalar(type, terms[i], dims);
   }
-  for (const Value model : values) {
-    if (!model.is_dynamic()) continue;
-    for (Value& value : values) value = WithSizesOf(value, model);
-  }
   return values;
 }
 
@@ -76,7 +72,8 @@ Value Extreme(Builder& builder, DType type, bool highest) {
 
 Value ScalarLike(Value like, Term number) { return like.builder().Scalar(like.type(), number); }
 Value FullLike(Value like, Term number) {
-  return WithSizesOf(like.builder().Scalar(like.type(), number, like.dims()), like);
+  const Value full = like.builder().Scalar(like.type(), number, like.dims());
+  return like.is_dynamic() ? WithSizes(full, SizesOf(like)) : full;
 }
 Value Lowest(Builder& builder, DType type) { return Extreme(builder, type, false); }
 Value Highest(Builder& builder, DType type) { return Extreme(builder, type, true); }
@@ -109,7 +106,7 @@ Value operator-(Value x) { return Unary(kNegate, x); }
 Value Conj(Value x) { return IsComplex(x.type()) ? Complex(Real(x), -Imag(x)) : x; }
 Value IsNan(Value x) {
   if (kInexact.contains(x.type())) return Ne(x, x);
-  return WithSizesOf(x.builder().Scalar(DType::kBool, 0, x.dims()), x);
+  return WithSizes(x.builder().Scalar(DType::kBool, 0, x.dims()), SizesOf(x));
 }
 
 Value operator+(Term a, Term b) { return Binary(kAdd, a, b); }
@@ -163,7 +160,7 @@ Value Select(Value condition, Term then, Term otherwise) {
   const auto operands = Aligned<3>({condition, then, otherwise}, ElementOf(then, otherwise));
   const Value selected = StateOf(condition).Emit(kSelect, operands);
   const Tensor* known = SharedLiteral(condition);
-  if (known == nullptr || known->bytes().size() != 1) return selected;
+  if (known == nullptr || known->bytes().size() != 1 || selected.is_dynamic()) return selected;
   return operands[known->Int() != 0 ? 1 : 2];
 }
 

@@ -236,29 +236,15 @@ double WithPrecision(double value, DType type, const PrecisionAttributes& precis
   return std::ilogb(value) <= -bias ? std::copysign(0.0, value) : value;
 }
 
-// Rounds toward zero and saturates. NaN becomes zero.
-uint64_t ToInteger(double value, DType type) {
-  if (std::isnan(value)) return 0;
-  const int digits = BitWidth(type) - (IsSigned(type) ? 1 : 0);
-  const uint64_t largest = ~uint64_t{0} >> (64 - digits);
-  const double limit = std::ldexp(1.0, digits);
-  if (value >= limit) return largest;
-  if (IsUnsigned(type)) return value <= 0 ? 0 : static_cast<uint64_t>(value);
-  return value <= -limit ? ~largest : static_cast<int64_t>(value);
-}
-
+// A float that becomes an integer is rounded toward zero and saturates; NaN becomes zero.
 void ConvertElement(const Tensor& from, int64_t index, Tensor& to) {
-  if (IsComplex(to.type())) return to.SetComplex(index, from.Complex(index));
-  if (IsFloat(from.type()) && IsInteger(to.type())) {
-    return to.SetInt(index, static_cast<int64_t>(ToInteger(from.Float(index), to.type())));
-  }
-  if (!IsFloat(to.type())) return to.SetInt(index, from.Int(index));
-  if (to.type() != DType::kF32 || !IsInteger(from.type()))
-    return to.SetFloat(index, from.Float(index));
-  // By way of double, a 64-bit integer would be rounded twice.
+  if (kInexact.contains(from.type())) return to.SetComplex(index, from.Complex(index));
   const int64_t integer = from.Int(index);
-  to.SetFloat(index, IsSigned(from.type()) ? static_cast<float>(integer)
-                                           : static_cast<float>(static_cast<uint64_t>(integer)));
+  if (integer >= 0 || IsSigned(from.type()) || !IsFloat(to.type()))
+    return to.SetInt(index, integer);
+  const auto large = static_cast<uint64_t>(integer);
+  to.SetFloat(index,
+              to.type() == DType::kF32 ? static_cast<float>(large) : static_cast<double>(large));
 }
 
 void Arithmetic(Opcode opcode, const Tensor& a, const Tensor& b, int64_t index, Tensor& result) {

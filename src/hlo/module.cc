@@ -68,7 +68,7 @@ class Verifier {
       const Instruction& it = module_.instructions[member];
       const std::string_view name = it.info().name;
       Expect(!is_listed(member) && (it.block == id || it.block == kEverywhere) &&
-                 it.opcode != Opcode::kArgument && it.opcode != Opcode::kUnknown,
+                 it.opcode != Opcode::kArgument && it.opcode != Opcode::kPlaceholder,
              "a {} is out of place", name);
       Expect(std::ranges::all_of(it.operands(), is_listed), "a {} comes before its operand", name);
       for (const ComputationId callee : it.attributes->called) {

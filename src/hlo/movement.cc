@@ -131,7 +131,6 @@ Value Concat(ValueSpan parts, int64_t axis) {
 Value Slice(Value x, Ints starts, Ints limits, Ints strides) {
   const Dims ones(strides.empty() ? starts.size() : 0, 1);
   if (strides.empty()) strides = ones;
-  if (x.is_dynamic()) return SliceDynamic(x, starts, limits, strides);
   State& state = StateOf(x);
   const SliceAttributes slice{
       {}, state.KeepInts(starts), state.KeepInts(limits), state.KeepInts(strides)};
@@ -146,16 +145,9 @@ Value SliceAxis(Value x, int64_t axis, int64_t start, int64_t limit, int64_t str
 }
 
 Value DynamicSlice(Value x, ValueSpan starts, Ints sizes) {
-  const Value whole = WithoutDynamicSizes(x);
-  Value moved = StateOf(x).Emit(kDynamicSlice, WithStarts({whole}, starts),
-                                {.type = &x.builder().ArrayType(x.type(), sizes)});
-  if (moved.dims() == x.dims()) return x;
-  moved = Folded(moved, x);
-  for (int a = 0; a < x.rank(); ++a) {
-    if (x.is_dynamic(a) && sizes[a] == x.dims()[a])
-      moved = SetDimensionSize(moved, DimensionSize(x, a), a);
-  }
-  return moved;
+  const Value moved = StateOf(x).Emit(kDynamicSlice, WithStarts({x}, starts),
+                                      {.type = &x.builder().ArrayType(x.type(), sizes)});
+  return moved.dims() == x.dims() ? x : Folded(moved, x);
 }
 
 Value DynamicUpdateSlice(Value x, Value update, ValueSpan starts) {
@@ -196,14 +188,20 @@ Value PadAxis(Value x, Term fill, int64_t axis, int64_t low, int64_t high, int64
 
 Value InsertAxis(Value x, int64_t axis) {
   Dims dims = x.dims();
-  dims.insert(dims.begin() + NormalizeAxis(axis, x.rank() + 1), 1);
-  return Reshape(x, dims);
+  const int place = NormalizeAxis(axis, x.rank() + 1);
+  dims.insert(dims.begin() + place, 1);
+  return x.is_dynamic() ? BroadcastDynamic(x, dims, OtherAxes({place}, x.rank() + 1))
+                        : Reshape(x, dims);
 }
 
 Value RemoveAxis(Value x, int64_t axis) {
   Dims dims = x.dims();
-  dims.erase(dims.begin() + NormalizeAxis(axis, x.rank()));
-  return Reshape(x, dims);
+  const int place = NormalizeAxis(axis, x.rank());
+  dims.erase(dims.begin() + place);
+  if (!x.is_dynamic()) return Reshape(x, dims);
+  Sizes sizes = SizesOf(x);
+  sizes.erase(sizes.begin() + place);
+  return WithSizes(Reshape(Whole(x), dims), sizes);
 }
 
 Value SwapLastTwoAxes(Value x) {

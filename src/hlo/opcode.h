@@ -9,12 +9,12 @@
 
 namespace trestle::hlo {
 
-// XLA's opcodes, with one for each comparison and distribution. kArgument and kUnknown exist only
-// while a module is being built.
+// XLA's opcodes, with one for each comparison and distribution. kArgument and kPlaceholder exist
+// only while a module is being built.
 enum class Opcode : uint8_t {
   kParameter,
   kArgument,
-  kUnknown,
+  kPlaceholder,
   kConstant,
   kIota,
   kAbs,
@@ -134,7 +134,7 @@ inline constexpr TypeSet kBits = kIntegers | TypeSet{DType::kBool};
 inline constexpr OpcodeInfo kOpcodes[] = {
     {Opcode::kParameter, "parameter", Nature::kOpaque},
     {Opcode::kArgument, "argument", Nature::kOpaque},
-    {Opcode::kUnknown, "unknown", Nature::kOpaque},
+    {Opcode::kPlaceholder, "placeholder", Nature::kOpaque},
     {Opcode::kConstant, "constant", Nature::kComputed},
     {Opcode::kIota, "iota", Nature::kComputed},
     {Opcode::kAbs, "abs", Nature::kElementwise, kNumbers - kUnsigneds},

@@ -22,8 +22,7 @@ class TypeTable {
   const Type& Tuple(TypeSpan parts);
   const Type& Token();
   const Type& WithElement(const Type& array, DType element) {
-    return array.element == element ? array
-                                    : Array(element, array.shape.dims(), array.dynamic_axes);
+    return array.element == element ? array : Array(element, array.shape.dims());
   }
   size_t size() const { return types_.size(); }
 

@@ -8,6 +8,7 @@ OpFamily ActivationOps();
 OpFamily BinaryOps();
 OpFamily CollectiveOps();
 OpFamily InstructionOps();
+OpFamily SelectionOps();
 OpFamily ShardingOps();
 OpFamily CastOps();
 OpFamily ColourOps();
@@ -55,6 +56,7 @@ absl::Span<OpFamily (*const)()> Families() {
       BinaryOps,
       CollectiveOps,
       InstructionOps,
+      SelectionOps,
       ShardingOps,
       CastOps,
       ColourOps,

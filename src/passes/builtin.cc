@@ -7,6 +7,7 @@ namespace passes {
 
 // Each is defined beside the public function that wraps it. They are declared here, where they are
 // used, so that adding a pass recompiles no other.
+void AutoCluster(Graph& graph, const PassOptions& options);
 void InferShapes(Graph& graph, const PassOptions& options);
 void LaunchToDevice(Graph& graph, const PassOptions& options);
 void PostprocessOutside(Graph& graph, const PassOptions& options);
@@ -20,6 +21,7 @@ absl::Span<const Pass> BuiltinPasses() {
       {"infer-shapes", "Record the shape of every tensor", passes::InferShapes},
       {"preprocess-outside", "Cut the edges between host groups", passes::PreprocessOutside},
       {"postprocess-outside", "Restore the edges between host groups", passes::PostprocessOutside},
+      {"auto-cluster", "Mark large clusters that are safe to compile", passes::AutoCluster},
       {"launch-to-device", "Replace each launch by its body, on its device", passes::LaunchToDevice},
   };
   // clang-format on

@@ -1,0 +1,47 @@
+#include "analysis/resources.h"
+
+#include <algorithm>
+#include <string_view>
+
+namespace trestle {
+
+ResourceUse ResourceUseOf(const Form& form, const OpRegistry& ops) {
+  if (std::ranges::count(form.input_types, DType::kResource) == 0) return {};
+  const OpSpec* spec = ops.Find(form);
+  if (spec == nullptr || form.has_callees) return {.reads = true, .writes = true};
+  const bool writes = spec->has(kWritesResource);
+  return {.reads = spec->has(kReadsResource) || !writes, .writes = writes};
+}
+
+Port HandleOrigin(const Graph& graph, Port handle) {
+  // Bounded, since many nodes may ask about one long chain.
+  constexpr int kMaxSteps = 256;
+  for (int step = 0; step < kMaxSteps; ++step) {
+    const std::string_view op = graph[handle.node].op();
+    int input = 0;
+    if (op == "IdentityN" || op == "While" || op == "StatelessWhile") {
+      input = handle.index;
+    } else if (op != "Identity" && op != "Switch" && op != "_SwitchN" && op != "Enter") {
+      break;
+    }
+    if (input >= graph[handle.node].num_inputs()) break;
+    handle = graph.input(handle.node, input);
+  }
+  return handle;
+}
+
+std::string VariableKey(const Graph& graph, Port handle) {
+  const Port origin = HandleOrigin(graph, handle);
+  const Node& node = graph[origin.node];
+  if (node.op() == "VarHandleOp" && node.form().typed()) {
+    // This name asks for a new variable each time.
+    constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+    const std::string_view name = node.attr("shared_name").string();
+    if (!name.empty() && name != kAnonymous) {
+      return Format("{} {} {}", node.device(), node.attr("container").string(), name);
+    }
+  }
+  return graph.TensorName(origin);
+}
+
+}  // namespace trestle

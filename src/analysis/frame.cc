@@ -31,6 +31,16 @@ ShapeFact RecordedArgument(const Node& argument) {
   return fact;
 }
 
+// A body that cannot be read hides its shapes, which is no contradiction.
+const Function& Callee(const Graph& graph, std::string_view name) {
+  try {
+    return graph.GetFunction(name);
+  } catch (const Error& error) {
+    if (graph.FindFunction(name) == nullptr) throw;
+    Fail(Cause::kUnsupported, "{}", error.what());
+  }
+}
+
 void CheckArity(const Op& op, const Function& function, size_t arguments, size_t results) {
   Require(function.arguments.size() == arguments && function.results.size() == results,
           "{} has {} arguments and {} results, but this {} needs {} and {}", function.name,
@@ -56,7 +66,7 @@ class Frame::RuleContext final : public NodeInFrame<Op> {
     inner_.clear();
     bool possible = false;
     for (const FunctionName& name : functions) {
-      const Function& function = frame_.graph().GetFunction(name.name);
+      const Function& function = Callee(frame_.graph(), name.name);
       CheckArity(*this, function, arguments.size(), num_outputs());
       Frame* callee = inference.Call(function, arguments);
       // A branch that cannot take these shapes is legal, for as long as another is taken.
@@ -73,8 +83,8 @@ class Frame::RuleContext final : public NodeInFrame<Op> {
 
   Shapes LoopShapes(const FunctionName& condition_name, const FunctionName& body_name) override {
     Inference& inference = frame_.inference();
-    const Function& condition = frame_.graph().GetFunction(condition_name.name);
-    const Function& body = frame_.graph().GetFunction(body_name.name);
+    const Function& condition = Callee(frame_.graph(), condition_name.name);
+    const Function& body = Callee(frame_.graph(), body_name.name);
     CheckArity(*this, condition, num_inputs(), 1);
     CheckArity(*this, body, num_inputs(), num_inputs());
     const std::vector<Input> state = inference.LoopArguments(frame_, node_, body);

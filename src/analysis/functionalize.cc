@@ -28,20 +28,6 @@ std::vector<const Attr*> Markers(const Form& form, std::string_view marker) {
   return markers;
 }
 
-// Colocation groups must name nodes of the same graph.
-void DropBrokenColocations(Graph& graph) {
-  constexpr std::string_view kPrefix = "loc:@";
-  for (const NodeId node : graph.nodes()) {
-    const Attr* attr = FindAttr(graph[node].form().attrs, "_class");
-    if (attr == nullptr) continue;
-    std::vector<std::string_view> groups(attr->strings().begin(), attr->strings().end());
-    const size_t broken = std::erase_if(groups, [&](std::string_view group) {
-      return group.starts_with(kPrefix) && graph.Find(group.substr(kPrefix.size())) == kNoNode;
-    });
-    if (broken != 0) graph.SetAttr(node, "_class", AttrValue::Strings(groups));
-  }
-}
-
 void RequireConnected(const Graph& graph) {
   for (const NodeId node : graph.nodes()) {
     for (const Edge edge : graph.data_inputs(node)) {
@@ -60,7 +46,6 @@ void Convert(Graph& graph, std::string_view marker, std::vector<Function*>& new_
   RequireConnected(graph);
   conversion.copied.Grow(graph);
   ConvertConditionals(conversion);
-  DropBrokenColocations(graph);
 }
 
 }  // namespace
@@ -174,7 +159,8 @@ Function& Outliner::Build(const Part& part, absl::Span<const DType> result_types
   absl::flat_hash_map<NodeId, NodeId> copies;
   for (const NodeId node : part.nodes) {
     const NodeId copy = copies[node] = body.CopyNode(graph_, node);
-    // Whatever runs the function decides its cluster.
+    // Whatever runs the function decides its cluster, and its place.
+    body.RemoveAttr(copy, "_class");
     for (const Attr* attr : Markers(graph_[node].form(), conversion_.marker)) {
       if (attr->key() != kOutsideCompilationAttr) body.RemoveAttr(copy, attr->key());
     }

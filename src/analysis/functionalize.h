@@ -13,7 +13,8 @@ bool HasV1ControlFlow(const Graph& graph, std::string_view marker = {});
 
 // Each loop frame becomes a While, and each conditional an If, with new library functions as their
 // bodies. An Exit or a conditional's Merge keeps its id and its name, as an Identity of the result.
-// The nodes inside are removed, and so is whatever would be dead on some runs, having no Merge.
+// The nodes inside are removed, and so is whatever would be dead on some runs, having no Merge;
+// colocation groups may still name them.
 //
 // With `marker`, only the loops and conditionals that have that attribute are converted. An If or a
 // While takes over the cluster and the host group that its Switch and Merge nodes share.

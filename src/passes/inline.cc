@@ -41,7 +41,6 @@ class Inliner {
         call_(call),
         prefix_(std::string(graph[call].name()) + "/"),
         device_(graph[call].device()),
-        callee_(callee),
         options_(options),
         function_(graph.GetFunction(callee.name)),
         body_(function_.body),
@@ -96,12 +95,6 @@ class Inliner {
     return signature == nullptr || signature->stateful;
   }
 
-  const Attr& Bound(const Attr& attr) {
-    if (attr.kind() != Attr::Kind::kPlaceholder) return attr;
-    const Attr* value = FindAttr(callee_.attrs, attr.placeholder());
-    return value == nullptr ? attr : graph_.MakeAttr(attr.key(), AttrValue::CopyOf(*value));
-  }
-
   const Form& Specialized(const Form& form) {
     const Form*& result = forms_[&form];
     if (result != nullptr) return *result;
@@ -112,7 +105,7 @@ class Inliner {
           attr->key() == "frame_name" && form.op.ends_with("Enter")
               ? &graph_.MakeAttr(attr->key(),
                                  AttrValue::String(prefix_ + std::string(attr->string())))
-              : &Bound(*attr));
+              : attr);
     }
     for (const Attr* attr : options_.inherited) {
       if (FindAttr(form.attrs, attr->key()) == nullptr) attrs.push_back(attr);
@@ -217,7 +210,6 @@ class Inliner {
   NodeId call_;
   std::string prefix_;
   std::string_view device_;
-  FunctionName callee_;
   const InlineOptions& options_;
   const Function& function_;
   const Graph& body_;

@@ -37,7 +37,8 @@ struct InlineOptions {
 // under `v1_control_flow`, the body starts after all of the call's inputs, and its results still
 // pass through that node. Otherwise they go straight to their uses.
 //
-// Throws, before any change, if the node does not fit the function or is inside it.
+// Throws, before any change, if the node does not fit the function or is inside it. A function
+// that takes attributes needs SpecializeFunctions first.
 std::vector<NodeId> InlineCall(Graph& graph, NodeId call, const InlineOptions& options = {});
 
 }  // namespace trestle

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "analysis/functionalize.h"
+#include "graph/specialize.h"
 #include "passes/inline.h"
 #include "trestle/base/limits.h"
 #include "trestle/graph/device.h"
@@ -25,9 +26,10 @@ class Hoister {
   explicit Hoister(Graph& graph) : graph_(graph) {}
 
   void Run() {
+    if (!Launches(graph_).empty()) SpecializeFunctions(graph_);
     HoistLaunches(graph_);
     while (!reached_.empty()) {
-      const Function& function = graph_.GetFunction(reached_.front());
+      const Function& function = *graph_.FindFunction(reached_.front());
       reached_.pop_front();
       // A function that is not edited is written back as it came.
       if (Launches(function.body).empty()) {

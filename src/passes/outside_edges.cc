@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "passes/edit.h"
 #include "trestle/base/limits.h"
 #include "trestle/base/status.h"
 #include "trestle/graph/tables.h"
@@ -88,10 +89,8 @@ class EdgeCutter {
   }
 
  private:
-  DType TypeOf(const Edge& edge) const {
-    const absl::Span<const DType> wanted = graph_[edge.to].form().input_types;
-    const DType type =
-        std::cmp_less(edge.input, wanted.size()) ? wanted[edge.input] : graph_.type(edge.source());
+  DType KnownType(const Edge& edge) const {
+    const DType type = TypeOf(graph_, edge);
     Require(type != DType::kInvalid, Cause::kUnsupported,
             "the type of {} is not known, since the op at neither end has a signature",
             graph_.TensorName(edge.source()));
@@ -103,7 +102,7 @@ class EdgeCutter {
     if (stand_in) return stand_in;
     const std::string_view source = graph_[edge.from].name();
     const Form& form = graph_.MakeForm(
-        "Placeholder", {&graph_.MakeAttr("dtype", AttrValue::Type(TypeOf(edge))), &group,
+        "Placeholder", {&graph_.MakeAttr("dtype", AttrValue::Type(KnownType(edge))), &group,
                         &graph_.MakeAttr(kOriginalNodeAttr, AttrValue::String(source)),
                         &graph_.MakeAttr(kOriginalOutputAttr, AttrValue::Int(edge.output))});
     stand_in = {graph_.AddNode(Format("{}_oc_to_oc_placeholder_{}", source, edge.output), form)};
@@ -142,15 +141,6 @@ void FollowChains(const Graph& graph, absl::Span<const NodeId> stand_ins,
   }
 }
 
-const Form& WithoutMarks(Graph& graph, const Form& form) {
-  std::vector<const Attr*> attrs(form.attrs.begin(), form.attrs.end());
-  const size_t removed = std::erase_if(attrs, [](const Attr* attr) {
-    return attr->key() == kControlDependenciesAttr || attr->key() == kConnectedToDeviceAttr ||
-           attr->key() == kConnectedFromDeviceAttr;
-  });
-  return removed == 0 ? form : graph.MakeForm(form.op, attrs, form.device);
-}
-
 }  // namespace
 
 namespace passes {
@@ -171,7 +161,7 @@ void PostprocessOutside(Graph& graph, const PassOptions& /*options*/) {
       original[node] = OriginalOf(graph, node);
     }
     const Form* form = unmarked.Get(graph[node].form(),
-                                    [&](const Form& own) { return &WithoutMarks(graph, own); });
+                                    [&](const Form& own) { return &FormWithout(graph, own, {kControlDependenciesAttr, kConnectedToDeviceAttr, kConnectedFromDeviceAttr}, own.device); });
     if (form == &graph[node].form()) return;
     for (const std::string_view name : CutControlInputs(graph[node])) {
       graph.AddControlEdge(FindOriginal(graph, name), node);

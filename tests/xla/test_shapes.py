@@ -70,7 +70,14 @@ def parsing(x):
         "sparse": tf.io.VarLenFeature(tf.int64),
         "ragged": tf.io.RaggedFeature(tf.int64),
     }
-    return tf.io.parse_example(tf.strings.substr(tf.reshape(x, [-1]), 0, 0), features)
+    steps = {**features, "dense": tf.io.FixedLenSequenceFeature([2], tf.float32, True)}
+    empty = tf.strings.substr(tf.reshape(x, [-1]), 0, 0)
+    return [
+        tf.io.parse_example(empty, features),
+        tf.io.parse_single_example(empty[0], features),
+        tf.io.parse_sequence_example(empty, features, steps),
+        tf.io.parse_single_sequence_example(empty[0], features, steps),
+    ]
 
 
 def lookup(x):

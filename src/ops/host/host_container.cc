@@ -67,6 +67,9 @@ Shapes ExportShape(Op& op) {
   return {Batched(kUnknown, entry[0].shape), Batched(kUnknown, entry[1].shape)};
 }
 
+// The oldest handles are two strings: a container, and a name.
+Shapes NamePairShape(Op& /*op*/) { return Dims{2}; }
+
 Shapes ListedShapes(Op& op) { return op.attr("output_shapes").shapes(); }
 
 Shapes VariableShape(Op& op) { return op.attr("shape").shape(); }
@@ -96,6 +99,10 @@ constexpr OpSpec kOps[] = {
     {.name = "QueueIsClosedV2", .shape = ScalarOutputs},
     {.name = "QueueSizeV2", .shape = ScalarOutputs},
 
+    {.name = "AnonymousHashTable", .shape = TableShape},
+    {.name = "AnonymousMutableDenseHashTable", .shape = TableShape},
+    {.name = "AnonymousMutableHashTable", .shape = TableShape},
+    {.name = "AnonymousMutableHashTableOfTensors", .shape = TableShape},
     {.name = "HashTableV2", .shape = TableShape},
     {.name = "MutableDenseHashTableV2", .shape = TableShape},
     {.name = "MutableHashTableOfTensorsV2", .shape = TableShape},
@@ -103,6 +110,17 @@ constexpr OpSpec kOps[] = {
     {.name = "LookupTableExportV2", .shape = ExportShape},
     {.name = "LookupTableFindV2", .shape = FindShape},
     {.name = "LookupTableSizeV2", .shape = ScalarOutputs},
+
+    {.name = "FIFOQueue", .shape = NamePairShape},
+    {.name = "HashTable", .shape = NamePairShape},
+    {.name = "MutableHashTable", .shape = NamePairShape},
+    {.name = "MutableHashTableOfTensors", .shape = NamePairShape},
+    {.name = "PaddingFIFOQueue", .shape = NamePairShape},
+    {.name = "PriorityQueue", .shape = NamePairShape},
+    {.name = "RandomShuffleQueue", .shape = NamePairShape},
+    {.name = "LookupTableSize", .shape = ScalarOutputs},
+    {.name = "QueueIsClosed", .shape = ScalarOutputs},
+    {.name = "QueueSize", .shape = ScalarOutputs},
 
     {.name = "AnonymousIteratorV3", .shape = ScalarOutputs},
     {.name = "IteratorFromStringHandleV2", .shape = ScalarOutputs},

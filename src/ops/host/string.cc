@@ -1,6 +1,7 @@
 // Strings, and what is parsed from them or printed to them.
 #include <algorithm>
-#include <vector>
+#include <optional>
+#include <string>
 
 #include "ops/prelude.h"
 
@@ -68,35 +69,74 @@ Shapes DecodePaddedRawShape(Op& op) {
   return Followed(op.shape(0), Dims{bytes > 0 && width > 0 ? bytes / width : kUnknown});
 }
 
-// The indices, values and dense shapes of the sparse features, then the dense features.
-Shapes Features(Op& op, const Shape& batch) {
-  const size_t sparse = op.attr("sparse_types").types().size();
-  const int64_t rank = batch.has_rank() ? batch.rank() + 1 : kUnknown;
-  Shapes shapes(sparse, Dims{kUnknown, rank});
-  shapes.insert(shapes.end(), sparse, Dims{kUnknown});
-  shapes.insert(shapes.end(), sparse, Dims{rank});
-  for (const Shape& dense : op.attr("dense_shapes").shapes()) {
-    shapes.push_back(Followed(batch, dense));
-  }
-  return shapes;
+size_t TypeCount(Op& op, const std::string& key) {
+  const Attr* types = op.find_attr(key);
+  return types == nullptr ? 0 : types->types().size();
 }
 
-Shapes ParseExampleShape(Op& op) { return Features(op, op.shape(0, 1)); }
-Shapes ParseSingleExampleShape(Op& op) { return Features(op, op.shape(0, 0)); }
+// The indices, values and dense shapes of the sparse features, then the dense features.
+void AddFeatures(Op& op, const std::string& prefix, const Shape& batch, Shapes& shapes) {
+  const size_t sparse = TypeCount(op, prefix + "sparse_types");
+  const int64_t rank = batch.has_rank() ? batch.rank() + 1 : kUnknown;
+  shapes.insert(shapes.end(), sparse, Dims{kUnknown, rank});
+  shapes.insert(shapes.end(), sparse, Dims{kUnknown});
+  shapes.insert(shapes.end(), sparse, Dims{rank});
+  for (const Shape& dense : op.attr(prefix + "dense_shapes").shapes()) {
+    shapes.push_back(Followed(batch, dense));
+  }
+}
 
-// Ragged features follow: their values, then their row splits.
-Shapes ParseExampleV2Shape(Op& op) {
-  const Shape& batch = op.shape(0);
-  Require(batch.rank() <= 1, "the examples have shape {}, but must be a scalar or a vector", batch);
-  Shapes shapes = Features(op, batch);
-  const size_t ragged = op.attr("ragged_value_types").types().size();
+// The values of the ragged features, then their row splits.
+void AddRaggedFeatures(Op& op, const std::string& prefix, const Shape& batch, Shapes& shapes) {
+  const size_t ragged = TypeCount(op, prefix + "ragged_value_types");
   shapes.insert(shapes.end(), ragged, Dims{kUnknown});
   shapes.insert(shapes.end(), ragged,
                 Dims{batch.rank() == 1 ? AddSizes(batch.dim(0), 1) : kUnknown});
+}
+
+// The newest form of each parser takes one example or a vector of them.
+Shape ExampleBatch(Op& op) {
+  if (!op.op_name().ends_with("V2")) return op.shape(0, op.op_name().starts_with("ParseSingle") ? 0 : 1);
+  Require(op.shape(0).rank() <= 1, "the examples have shape {}, but must be a scalar or a vector",
+          op.shape(0));
+  return op.shape(0);
+}
+
+Shapes ExampleShape(Op& op) {
+  const Shape batch = ExampleBatch(op);
+  Shapes shapes;
+  AddFeatures(op, "", batch, shapes);
+  AddRaggedFeatures(op, "", batch, shapes);
   return shapes;
 }
 
+Shapes SequenceExampleShape(Op& op) {
+  const Shape batch = ExampleBatch(op);
+  Shapes shapes;
+  AddFeatures(op, "context_", batch, shapes);
+  AddRaggedFeatures(op, "context_", batch, shapes);
+  AddFeatures(op, "feature_list_", Followed(batch, Shape::OfRank(1)), shapes);
+  shapes.insert(shapes.end(), TypeCount(op, "feature_list_dense_types"), batch);  // The lengths.
+  AddRaggedFeatures(op, "feature_list_", batch, shapes);
+  shapes.resize(op.num_outputs(), Dims{kUnknown});  // The inner row splits.
+  return shapes;
+}
+
+// How many values each field has, then the values of each.
+Shapes DecodeProtoShape(Op& op) {
+  Shapes shapes(op.num_outputs(), Followed(op.shape(0), Shape::OfRank(1)));
+  shapes[0] = Followed(op.shape(0), Dims{op.num_outputs() - 1});
+  return shapes;
+}
+
+Shapes DecodeWavShape(Op& op) {
+  const auto size = [&](std::string_view key) { return std::max(op.attr(key).integer(), kUnknown); };
+  return {Dims{size("desired_samples"), size("desired_channels")}, Shape::Scalar()};
+}
+
 Shapes DecodeImageShape(Op& op) {
+  const Attr* animated = op.find_attr("expand_animations");
+  if (animated != nullptr && animated->boolean()) return {};
   const int64_t channels = op.attr("channels").integer();
   return Dims{kUnknown, kUnknown, channels > 0 ? channels : kUnknown};
 }
@@ -149,25 +189,36 @@ constexpr OpSpec kOps[] = {
     {.name = "DecodeAndCropJpeg", .shape = DecodeImageShape},
     {.name = "DecodeBmp", .shape = DecodeImageShape},
     {.name = "DecodeGif", .shape = DecodeGifShape},
+    {.name = "DecodeImage", .shape = DecodeImageShape},
+    {.name = "DecodeProtoV2", .shape = DecodeProtoShape},
+    {.name = "DecodeWav", .shape = DecodeWavShape},
     {.name = "DecodeJpeg", .shape = DecodeImageShape},
     {.name = "DecodePaddedRaw", .shape = DecodePaddedRawShape},
     {.name = "DecodePng", .shape = DecodeImageShape},
     {.name = "DecodeRaw", .shape = DecodeRawShape},
-    {.name = "ParseExample", .shape = ParseExampleShape},
-    {.name = "ParseExampleV2", .shape = ParseExampleV2Shape},
-    {.name = "ParseSingleExample", .shape = ParseSingleExampleShape},
+    {.name = "ParseExample", .shape = ExampleShape},
+    {.name = "ParseExampleV2", .shape = ExampleShape},
+    {.name = "ParseSequenceExample", .shape = SequenceExampleShape},
+    {.name = "ParseSequenceExampleV2", .shape = SequenceExampleShape},
+    {.name = "ParseSingleSequenceExample", .shape = SequenceExampleShape},
+    {.name = "ParseSingleExample", .shape = ExampleShape},
 
     {.name = "MatchingFiles", .shape = UnknownVectors},
+    {.name = "ReaderReadUpToV2", .shape = UnknownVectors},
     {.name = "Print", .shape = PrintShape},
     ScalarResult("EncodeJpeg"),
     ScalarResult("HistogramSummary"),
     ScalarResult("ImageSummary"),
     ScalarResult("MergeSummary"),
     ScalarResult("ReadFile"),
+    ScalarResult("ReaderReadV2"),
     ScalarResult("ScalarSummary"),
     ScalarResult("SerializeTensor"),
     ScalarResult("ShardedFilename"),
     ScalarResult("StringFormat"),
+    ScalarResult("TFRecordReaderV2"),
+    ScalarResult("TextLineReaderV2"),
+    ScalarResult("WholeFileReaderV2"),
     ScalarResult("TensorSummaryV2"),
     ScalarResult("Timestamp"),
 };

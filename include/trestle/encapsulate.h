@@ -1,4 +1,4 @@
-// Turns groups of nodes into library functions.
+// Turns groups of nodes into library functions, and splits those between a device and its host.
 #pragma once
 
 #include <cstddef>
@@ -6,9 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "trestle/graph/graph.h"
+#include "trestle/pipeline.h"
 
 namespace trestle {
 
@@ -25,7 +27,7 @@ struct Encapsulated {
 
 struct EncapsulateOptions {
   // Nodes that have the same string in this attribute form a group.
-  std::string_view attribute = "_tpu_replicate";
+  std::string_view attribute = kTpuReplicateAttr;
   // Called for each group once its function is complete, and before the enclosing graph changes.
   // It may edit the body, and add, remove or reorder arguments together with `inputs`; the results
   // must stay as they are. It throws Error to fail.
@@ -46,5 +48,27 @@ struct EncapsulateOptions {
 //   Unimplemented    a reference, or a tensor of unknown type, crosses a boundary.
 absl::StatusOr<std::vector<Encapsulated>> Encapsulate(Graph& graph,
                                                       const EncapsulateOptions& options = {});
+
+// On a call that ExtractOutside has split: the host's function, and which of the call's inputs it
+// takes after the program's key (string[3]) and the device's ordinal (int64).
+inline constexpr std::string_view kHostFunctionAttr = "_xla_host_function";
+inline constexpr std::string_view kHostInputsAttr = "_xla_host_inputs";
+
+// Splits the function of each call that has `options.cluster_attr`, if nodes in it or below it have
+// `options.group_attr`. The call then runs the device's part, with the same inputs and outputs, in
+// which an XlaHostCompute stands for each host group. The host's part is a new function, with the
+// receives and the sends, that must run beside it.
+//
+//   - A value crosses once at most. Constants are copied, and arguments are given to both parts.
+//   - A group that a path leaves and enters again becomes several exchanges.
+//   - The host mirrors each If, Case and While that holds host nodes, and is sent the predicates.
+//   - Whatever touches a host node's strings or handles moves to the host too, and so do the
+//     consumers of a value whose shape depends on data. Where it depends only on the arguments'
+//     shapes, the XlaHostCompute gets a shape inference function.
+//   - Side effects keep their order, and the two parts cannot deadlock.
+//
+// A failure leaves the graph as it was. It is Unimplemented if the function returns a value that
+// cannot leave the host, and InvalidArgument if the function is malformed.
+absl::Status ExtractOutside(Graph& graph, const PassOptions& options = {});
 
 }  // namespace trestle

@@ -10,6 +10,7 @@ OpFamily CollectiveOps();
 OpFamily InstructionOps();
 OpFamily SelectionOps();
 OpFamily ShardingOps();
+OpFamily TransferOps();
 OpFamily CastOps();
 OpFamily ColourOps();
 OpFamily DataflowOps();
@@ -58,6 +59,7 @@ absl::Span<OpFamily (*const)()> Families() {
       InstructionOps,
       SelectionOps,
       ShardingOps,
+      TransferOps,
       CastOps,
       ColourOps,
       DataflowOps,

@@ -91,14 +91,35 @@ void DropDanglingColocations(Graph& graph) {
   }
 }
 
-void PruneFunction(Function& function) {
-  std::vector<NodeId> roots = FunctionRoots(function);
-  if (function.control_results.empty()) {
-    for (const NodeId root : roots) {
-      const std::string_view op = function.body[root].op();
-      if (op != "_Retval" && op != "_Arg") function.AddControlResult(root);
+void ListControlResults(Function& function) {
+  if (!function.control_results.empty()) return;
+  for (const NodeId root : FunctionRoots(function)) {
+    const std::string_view op = function.body[root].op();
+    if (op != "_Retval" && op != "_Arg") function.AddControlResult(root);
+  }
+}
+
+void TidyBoundary(Function& function) {
+  Graph& body = function.body;
+  for (const NodeId argument : function.arguments) {
+    for (const Edge use : body.uses(argument)) {
+      if (use.is_control()) body.RemoveEdge(use.id);
     }
   }
+  NodeSet listed(body, false);
+  for (const Function::Result& result : function.control_results) listed[result.node] = true;
+  for (const Function::Result& result : function.results) {
+    for (const Edge edge : body.control_inputs(result.node)) {
+      if (!std::exchange(listed[edge.from], true)) function.AddControlResult(edge.from);
+      body.RemoveEdge(edge.id);
+    }
+  }
+}
+
+void PruneFunction(Function& function) {
+  ListControlResults(function);
+  TidyBoundary(function);
+  std::vector<NodeId> roots = FunctionRoots(function);
   roots.insert(roots.end(), function.arguments.begin(), function.arguments.end());
   Prune(function.body, roots);
 }

@@ -33,7 +33,13 @@ Port BehindIdentities(const Graph& graph, Port port);
 // Drops the entries of `_class` that name no node, which TensorFlow's importer refuses.
 void DropDanglingColocations(Graph& graph);
 
-// Removes what a call would not run, and lists what it would among the control results.
+// A function without control results runs every stateful node. Lists those, so that more can be
+// added.
+void ListControlResults(Function& function);
+// A FunctionDef has no control edges into its results: their sources become control results.
+// Control edges out of its arguments order nothing, and are dropped.
+void TidyBoundary(Function& function);
+// Both of those, then removes what a call would not run.
 void PruneFunction(Function& function);
 // Forgets control results whose nodes are gone.
 void DropRemovedControlResults(Function& function);

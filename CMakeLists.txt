@@ -12,6 +12,10 @@ if(PROJECT_IS_TOP_LEVEL AND CMAKE_BUILD_TYPE MATCHES "Rel")
   set(packaged ON)
 endif()
 option(TRESTLE_SHARED "Build libtrestle.so, which exports the C interface" ${packaged})
+set(TRESTLE_TENSORFLOW_PYTHON "" CACHE FILEPATH "Build the plug-in for this Python's TensorFlow")
+if(TRESTLE_TENSORFLOW_PYTHON)
+  set(TRESTLE_SHARED ON)
+endif()
 if(TRESTLE_SHARED)
   # The static and the shared library are made of the same objects.
   set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -24,6 +28,7 @@ include(cmake/warnings.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(src)
+include(cmake/install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests, the benchmarks and the examples" ON)

@@ -1,4 +1,4 @@
-set(rooms base graph hlo ops analysis legalize passes bridge)
+set(rooms base graph hlo ops analysis legalize passes bridge c_api)
 list(TRANSFORM rooms APPEND /*.cc)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${rooms})
 
@@ -23,6 +23,26 @@ trestle_warnings(trestle)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(trestle_cli ${cli_sources})
 set_target_properties(trestle_cli PROPERTIES
-  OUTPUT_NAME trestle RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  OUTPUT_NAME trestle EXPORT_NAME command RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(trestle_cli PRIVATE trestle trestle_internal CLI11::CLI11)
 trestle_warnings(trestle_cli)
+
+if(TRESTLE_SHARED)
+  # It has no source of its own: the linker takes what the C interface needs from the archive.
+  file(CONFIGURE OUTPUT empty.cc CONTENT "")
+  add_library(trestle_shared SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.cc)
+  add_library(trestle::c ALIAS trestle_shared)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/c_api/exports.map)
+  set_target_properties(trestle_shared PROPERTIES
+    OUTPUT_NAME trestle EXPORT_NAME c SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} EXPORT_COMPILE_COMMANDS OFF)
+  target_include_directories(trestle_shared INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(trestle_shared PRIVATE trestle)
+  target_link_options(trestle_shared PRIVATE
+    LINKER:--undefined=trestle_bridge,--version-script=${exports},--no-undefined)
+endif()
+
+if(TRESTLE_TENSORFLOW_PYTHON)
+  add_subdirectory(tensorflow)
+endif()

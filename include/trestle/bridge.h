@@ -28,7 +28,7 @@ enum class Rollout : uint8_t {
 enum class Launch : uint8_t {
   kXlaLaunch,
   kCompileAndRun,  // _XlaCompile and _XlaRun.
-  // An XlaLaunch of TrestleCall, the op of the plug-in, which lowers the cluster with Trestle.
+  // For the plug-in: an XlaLaunch with the attribute `_trestle`, which Trestle is to lower.
   // Clusters may then hold ops that TensorFlow cannot lower.
   kPlugin,
 };

@@ -115,7 +115,10 @@ const ConstantInputs::Rule& ConstantInputs::RuleOf(const Graph& graph, NodeId no
 // ---- Backwards: which values are demanded.
 
 std::vector<bool> ConstantInputs::DemandedArguments(const Function& function) {
-  return Demand(function, Flags(function.results.size()));
+  const Flags none(function.results.size());
+  Flags demanded = Demand(function, none);
+  demands_.erase({function.name, none});
+  return demanded;
 }
 
 ConstantInputs::Flags ConstantInputs::Demand(const Function& function, const Flags& results) {
@@ -161,7 +164,7 @@ ConstantInputs::Flags ConstantInputs::DemandThroughBodies(const Rule& rule, cons
     for (const Function* body : rule.bodies) Unite(inputs, Demand(*body, outputs), first);
     return inputs;
   }
-  for (const Function* body : rule.bodies) Unite(inputs, DemandedArguments(*body));
+  for (const Function* body : rule.bodies) Unite(inputs, Demand(*body, Flags(body->results.size())));
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (outputs[i] && !rule.invariant[i]) return Flags(inputs.size(), true);
     // A first value would not make a variable that changes a constant.

@@ -18,7 +18,8 @@ class ConstantInputs {
  public:
   explicit ConstantInputs(const Lowerer& lowerer) : lowerer_(lowerer) {}
 
-  // For each argument, whether its value reaches an input that must be a constant.
+  // For each argument, whether its value reaches an input that must be a constant. The
+  // function itself may change afterwards, but not those that it calls.
   std::vector<bool> DemandedArguments(const Function& function);
 
   // The nodes that need as a constant, themselves or in their functions, a value that depends on

@@ -1,6 +1,7 @@
 #include "passes/launch.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <string>
 #include <utility>
@@ -13,6 +14,7 @@
 #include "trestle/attributes.h"
 #include "trestle/base/status.h"
 #include "trestle/encapsulate.h"
+#include "trestle/graph/io.h"
 
 namespace trestle {
 namespace {
@@ -132,6 +134,14 @@ std::string_view FirstDevice(const Function& function) {
   return {};
 }
 
+// TensorFlow caches executables under their functions' names, across all graphs of a process.
+const Function& NameAfterContents(Graph& graph, const Function& function) {
+  const size_t hash = std::hash<std::string>()(SerializeFunction(function));
+  const Function& named = graph.CopyFunction(function, Format("{}_{:016x}", function.name, hash));
+  graph.RemoveFunction(function.name);
+  return named;
+}
+
 }  // namespace
 
 std::vector<ClusterCall> CallClusters(Graph& graph, std::string_view attribute,
@@ -158,9 +168,11 @@ std::vector<ClusterCall> CallClusters(Graph& graph, std::string_view attribute,
     ClusterCall& call = calls[i];
     call.graph = &graph;
     call.node = clusters[i].call;
+    call.function = &NameAfterContents(graph, *call.function);
     graph.SetForm(call.node, FormWithout(graph, graph[call.node].form(), {attribute},
                                          FirstDevice(*call.function)));
-    graph.SetAttr(call.node, kClusterAttr, AttrValue::String(call.function->name));
+    graph.SetAttr(call.node, "f", AttrValue::Function(call.function->name));
+    graph.SetAttr(call.node, kClusterAttr, AttrValue::String(call.name));
   }
   return calls;
 }

@@ -153,13 +153,18 @@ class Operand {
 
 using Results = Outputs<Operand>;
 
-// A sequence of equally shaped arrays, in a buffer of fixed capacity.
+// A sequence of equally shaped items, in storage of a static capacity.
 struct List {
-  DType type = DType::kInvalid;
-  Shape element;         // Static once there is a buffer.
-  int64_t capacity = 0;  // kUnknown for a list that may grow without a stated bound.
-  hlo::Value buffer;     // [capacity, element...]. Null until both are known: all zeros till then.
-  hlo::Value length;     // An int32 scalar.
+  DType type = DType::kInvalid;  // kVariant if the items are lists.
+  Shape element;                 // Static once there is a buffer.
+  int64_t capacity = 0;          // Never less than the length.
+  bool fixed = false;            // The capacity is known to suffice, so a push need not grow it.
+  bool accumulates = false;      // Writes to one place add up, as in a gradient array.
+  hlo::Value length;             // An int32 scalar.
+  hlo::Value buffer;             // [capacity, element...]; null while every item is zero or unset.
+  // In place of a buffer, for items that are lists: one list, whose length and storage have a
+  // further leading axis of `capacity`.
+  std::vector<List> nested;
 };
 
 // A node, as its lowering sees it. Its shape rule has accepted the inputs, and the results are
@@ -191,7 +196,8 @@ class Lowering : public Op {
   // The same for any resource. One that was never set gives kMissing.
   virtual Operand Load(const Operand& resource) = 0;
   virtual void Store(const Operand& resource, const Operand& state) = 0;
-  // A resource of this node's own. With an `owner`, one for each (owner, name), made on first use.
+  // A resource of this node's own. With a `name`, one for each (owner, name), made on first use;
+  // a name without an owner is that of a shared variable.
   virtual Operand NewResource(const Operand& state, const Operand& owner = {},
                               std::string_view name = {}) = 0;
 
@@ -211,6 +217,8 @@ class Lowering : public Op {
   virtual void set_token(hlo::Value token) = 0;
   // Records that this node checks something which only running could decide.
   virtual void LeaveUnchecked() = 0;
+  // Records that its check fails whenever it runs: an error, unless that too is up to the run.
+  virtual void FailsIfRun(std::string_view message) { Fail("{}", message); }
 
  protected:
   Lowering() = default;

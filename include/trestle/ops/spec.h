@@ -66,6 +66,8 @@ enum Trait : uint16_t {
   kCommunicates = 1 << 5,
   // Output i is input i.
   kForwards = 1 << 6,
+  // It is a call, a branch or a loop: it hands its last list of inputs to functions, unread.
+  kControlFlow = 1 << 7,
 };
 
 using ShapeRule = Shapes (*)(Op& op);

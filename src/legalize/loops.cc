@@ -1,0 +1,443 @@
+// While. What a loop has to carry, and in which layout, is found by trying: the body is lowered
+// under a guess, and again under a wider one if it returns something that the guess had no room for.
+// Whatever is not carried stays visible inside as it is outside, and so may be a constant.
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "legalize/carry.h"
+#include "legalize/legalizer.h"
+#include "ops/control/call.h"
+#include "ops/state/lists.h"
+#include "trestle/hlo/evaluate.h"
+#include "trestle/hlo/instructions.h"
+
+namespace trestle {
+namespace {
+
+using Kind = Operand::Kind;
+
+constexpr int kMostAttempts = 16;
+constexpr int64_t kMostCountedTrips = 100'000;
+constexpr int64_t kMostUnrolledTrips = 1024;
+
+// One of the loop's variables, or the state of a resource.
+struct Slot {
+  Operand resource;  // Unset for a variable.
+  Operand initial;
+  bool carried = false;
+  bool length_carried = false;  // Many lists keep their length, which then stays a constant.
+  bool sized_here = false;      // A growing list, given the capacity that the trips need.
+  Operand before;               // At the start and at the end of the body, in the last attempt.
+  Operand after;
+};
+
+struct Trips {
+  int64_t most;
+  bool exact;
+};
+
+bool PassesThrough(const Function& body, size_t index, const OpRegistry& ops) {
+  Port port = body.result(index);
+  for (size_t steps = 0; port && steps < body.body.num_nodes(); ++steps) {
+    const OpSpec* spec = ops.Find(body.body[port.node].form());
+    if (spec == nullptr || !spec->has(kForwards) || port.index >= body.body[port.node].num_inputs()) {
+      break;
+    }
+    port = body.body.input(port.node, port.index);
+  }
+  return port.node == body.arguments[index];
+}
+
+class Loop {
+ public:
+  Loop(Legalizer& run, const Site& site, const Function& condition, const Function& body,
+       const Operands& arguments)
+      : run_(run), site_(site), condition_(condition), body_(body), arguments_(arguments) {
+    Require(body.arguments.size() == arguments.size() && body.results.size() == arguments.size(),
+            "its body {} must take and return its {} variables", body.name, arguments.size());
+    Require(condition.results.size() == 1, "its condition {} must have one result", condition.name);
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      slots_.push_back(NewSlot({}, arguments[i]));
+      slots_.back().carried = !PassesThrough(body, i, run.options.ops);
+    }
+    for (const Operand& argument : arguments) {
+      if (argument.kind() == Kind::kResource && run.resources.writable(argument)) SlotOf(argument);
+    }
+    if (run.uses_token.contains(&body)) {
+      SlotOf(Resources::Token()).initial = Accommodate(
+          run, run.resources[Resources::Token()], run.builder.NewToken(), "the token");
+    }
+  }
+
+  Operands Lower() {
+    if (const std::optional<int64_t> runs = Test(arguments_); runs == 0) return Unrolled(0);
+    const Failures::Mark start = run_.failures.mark();
+    const size_t num_unchecked = run_.unchecked.size();
+    const auto roll_back = [&] {
+      run_.failures.RollBack(start);
+      run_.unchecked.resize(num_unchecked);
+    };
+    for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+      roll_back();
+      const Failures::Mark mark = run_.failures.mark();
+      TryBody();
+      std::optional<Error> misfit;
+      try {
+        if (Widen()) continue;
+      } catch (const Error& error) {
+        if (run_.exhausted) throw;
+        misfit = error;
+      }
+      if (misfit || (HasFailed(mark) && run_.failures.LackedConstantSince(mark))) {
+        if (!misfit && StopCarryingInvariants()) continue;
+        // With every trip spelt out, each may have shapes and constants of its own.
+        if (const auto trips = CountTrips(kMostUnrolledTrips); trips && trips->exact) {
+          roll_back();
+          return Unrolled(trips->most);
+        }
+        if (misfit) throw Error(*misfit);
+      }
+      if (TryCondition()) return Finish();
+    }
+    Fail(Cause::kDynamicShape, "the shapes of its variables keep changing");
+  }
+
+ private:
+  Slot NewSlot(const Operand& resource, const Operand& initial) const {
+    // A list that starts empty is there to be pushed to.
+    const bool empty = initial.kind() == Kind::kList && ops::KnownInt(run_.ListOf(initial).length) == 0;
+    return {.resource = resource, .initial = initial, .carried = true, .length_carried = empty};
+  }
+
+  Slot& SlotOf(const Operand& resource) {
+    const auto [place, is_new] = resource_slots_.try_emplace(resource.index(), slots_.size());
+    if (is_new) {
+      slots_.push_back(NewSlot(resource, run_.resources[resource]));
+    }
+    return slots_[place->second];
+  }
+
+  Operand ConditionOf(const Operands& variables) {
+    const Operand result = run_.Call(condition_, variables, site_.inner_scope).front();
+    run_.builder.SetOrigin(site_.origin);
+    if (Failures::Failed(result)) return result;
+    Require(result.kind() == Kind::kArray, "its condition {} must give a tensor", condition_.name);
+    return ops::Truth(result.value());
+  }
+
+  // The condition's value, if it is known at compile time. Leaves no trace.
+  std::optional<int64_t> Test(const Operands& variables, bool forget_resources = false) {
+    const Failures::Mark mark = run_.failures.mark();
+    const size_t num_unchecked = run_.unchecked.size();
+    const hlo::Block scratch = run_.builder.NewBlock();
+    const hlo::Builder::Inside inside(run_.builder, scratch);
+    Operand result;
+    run_.resources.Undoing([&] {
+      for (const Slot& slot : slots_) {
+        if (forget_resources && slot.resource != Operand()) {
+          run_.resources.Set(slot.resource, Unknown(slot.initial));
+        }
+      }
+      result = ConditionOf(variables);
+    });
+    run_.failures.RollBack(mark);
+    run_.unchecked.resize(num_unchecked);
+    return result.kind() == Kind::kArray ? ops::KnownInt(result.value()) : std::nullopt;
+  }
+
+  Operand Unknown(const Operand& like) {
+    hlo::Values parts;
+    Flatten(run_, like, parts);
+    for (hlo::Value& part : parts) part = run_.builder.Unknown(part.full_type());
+    hlo::ValueSpan rest = parts;
+    return Unflatten(run_, like, rest);
+  }
+
+  Operands Unrolled(int64_t trips) {
+    Operands variables = arguments_;
+    const Failures::Mark mark = run_.failures.mark();
+    for (int64_t trip = 0;; ++trip) {
+      ConditionOf(variables);  // For its side effects.
+      if (trip == trips || run_.failures.CountedSince(mark)) return variables;
+      variables = run_.Call(body_, variables, site_.inner_scope);
+    }
+  }
+
+  Operand WithLength(const Operand& list, hlo::Value length) {
+    List changed = run_.ListOf(list);
+    changed.length = length;
+    return run_.MakeList(changed);
+  }
+
+  hlo::Values Carried(Operand Slot::* which) const {
+    hlo::Values values;
+    for (const Slot& slot : slots_) {
+      if (slot.carried) Flatten(run_, slot.*which, values);
+    }
+    return values;
+  }
+
+  // Sets each slot's `before` from the carried values, and the resources likewise.
+  Operands Unpack(hlo::ValueSpan values) {
+    Operands variables;
+    for (Slot& slot : slots_) {
+      slot.before = slot.carried ? Unflatten(run_, slot.initial, values) : slot.initial;
+      if (slot.carried && slot.before.kind() == Kind::kList && !slot.length_carried) {
+        slot.before = WithLength(slot.before, run_.ListOf(slot.initial).length);
+      }
+      if (slot.resource == Operand()) {
+        variables.push_back(slot.before);
+      } else {
+        run_.resources.Set(slot.resource, slot.before);
+      }
+    }
+    return variables;
+  }
+
+  void TryBody() {
+    run_.builder.SetOrigin(site_.origin);
+    body_block_ = run_.builder.NewBlock(Carried(&Slot::initial));
+    const hlo::Builder::Inside inside(run_.builder, body_block_);
+    const auto changes = run_.resources.Undoing([&] {
+      const Operands results = run_.Call(body_, Unpack(body_block_.arguments), site_.inner_scope);
+      run_.builder.SetOrigin(site_.origin);
+      for (size_t i = 0; i < results.size(); ++i) slots_[i].after = results[i];
+      if (tests_in_body_) run_.resources.Set(slots_[test_slot_].resource, ConditionOf(results));
+    });
+    for (const auto& [resource, state] : changes) {
+      const bool is_new = !resource_slots_.contains(resource.index());
+      Slot& slot = SlotOf(resource);
+      if (is_new) {
+        slot.carried = slot.length_carried = false;
+        slot.before = slot.initial;
+      }
+      slot.after = state;
+      if (resource == Resources::Token()) run_.uses_token.insert(&body_);
+    }
+  }
+
+  // False if the condition turns out to change something, which an HLO condition cannot. It then
+  // runs before the loop and at the end of each trip, and its result is carried.
+  bool TryCondition() {
+    condition_block_ = run_.builder.NewBlock(Carried(&Slot::initial));
+    bool pure = true;
+    {
+      const hlo::Builder::Inside inside(run_.builder, condition_block_);
+      const std::vector<Slot> saved = slots_;
+      run_.resources.Undoing([&] {
+        const Operands variables = Unpack(condition_block_.arguments);
+        if (tests_in_body_) {
+          test_ = slots_[test_slot_].before;
+        } else {
+          pure = run_.resources.Undoing([&] { test_ = ConditionOf(variables); }).empty();
+        }
+      });
+      slots_ = saved;
+    }
+    if (pure) return true;
+    const Operand first_test = run_.resources.Add(ConditionOf(arguments_));
+    for (Slot& slot : slots_) {
+      if (slot.resource == Operand()) continue;
+      slot.initial = Accommodate(run_, run_.resources[slot.resource], slot.initial, "a variable");
+    }
+    tests_in_body_ = true;
+    test_slot_ = slots_.size();
+    SlotOf(first_test);
+    return false;
+  }
+
+  bool HasFailed(Failures::Mark mark) const {
+    return run_.failures.CountedSince(mark) ||
+           std::ranges::any_of(slots_, [](const Slot& slot) { return Failures::Failed(slot.after); });
+  }
+
+  // For values that come back unchanged by way of calls or inner loops.
+  bool StopCarryingInvariants() {
+    bool any = false;
+    for (Slot& slot : slots_) {
+      if (slot.carried && slot.before.kind() == Kind::kArray && slot.after == slot.before) {
+        slot.carried = false;
+        any = true;
+      }
+    }
+    return any;
+  }
+
+  // Makes room for what the body returned. Returns whether the body must be lowered again.
+  bool Widen() {
+    bool widened = false;
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      Slot& slot = slots_[i];
+      if (slot.after == slot.before || Failures::Failed(slot.after) ||
+          Failures::Failed(slot.initial)) {
+        continue;
+      }
+      if (!std::exchange(slot.carried, true)) {
+        widened = true;
+        if (slot.before.kind() == Kind::kList) continue;
+      }
+      if (slot.before.kind() == Kind::kList && slot.after.kind() == Kind::kList) {
+        if (run_.ListOf(slot.after).length != run_.ListOf(slot.before).length &&
+            !std::exchange(slot.length_carried, true)) {
+          widened = true;
+          continue;  // How much it grows shows only once its length is unknown.
+        }
+        widened |= SizeForAllTrips(slot);
+      }
+      const Operand wider =
+          Accommodate(run_, slot.initial, slot.after,
+                      i < arguments_.size() ? Format("loop variable {}", i) : "a variable");
+      widened |= !SameLayout(run_, wider, slot.initial);
+      slot.initial = wider;
+    }
+    return widened;
+  }
+
+  bool SizeForAllTrips(Slot& slot) {
+    List list = run_.ListOf(slot.initial);
+    List grown = run_.ListOf(slot.after);
+    if (list.fixed || grown.capacity <= list.capacity) return false;
+    const std::optional<Trips> trips = CountTrips(kMostCountedTrips);
+    if (!trips) {
+      throw Error(Diagnostic{
+          .cause = Cause::kDynamicShape,
+          .message = "a list grows on each trip, and the number of trips is not known at compile time",
+          .remedy = "give the loop a maximum_iterations, or the list a maximum size"});
+    }
+    list = ops::Resized(list, AddSizes(list.capacity,
+                                       MultiplySizes(trips->most, grown.capacity - list.capacity)));
+    list.fixed = grown.fixed = slot.sized_here = true;
+    slot.initial = run_.MakeList(list);
+    slot.after = run_.MakeList(grown);
+    return true;
+  }
+
+  // start + step * trip, for an integer that the body moves by a constant.
+  struct Counter {
+    hlo::Value like;
+    int64_t start;
+    int64_t step;
+
+    hlo::Value At(int64_t trip) const {
+      return hlo::ScalarLike(like, static_cast<uint64_t>(start) +
+                                       (static_cast<uint64_t>(step) * static_cast<uint64_t>(trip)));
+    }
+  };
+
+  static std::optional<Counter> CounterOf(hlo::Value initial, hlo::Value before, hlo::Value after) {
+    if (!initial || !after || !IsInteger(initial.type()) || initial.rank() != 0 ||
+        &after.full_type() != &before.full_type()) {
+      return std::nullopt;
+    }
+    const std::optional<int64_t> start = ops::KnownInt(initial);
+    const std::optional<int64_t> step = hlo::EvaluateDifferences(after, before).at(0);
+    return start && step ? std::optional(Counter{initial, *start, *step}) : std::nullopt;
+  }
+
+  // Tests the condition trip by trip, knowing only the counters and what never changes.
+  std::optional<Trips> CountTrips(int64_t limit) {
+    Operands variables;
+    std::vector<std::pair<size_t, Counter>> counters;
+    for (size_t i = 0; i < arguments_.size(); ++i) {
+      const Slot& slot = slots_[i];
+      variables.push_back(slot.after == slot.before ? slot.initial : Unknown(slot.initial));
+      if (!slot.carried) continue;
+      if (auto counter = CounterOf(slot.initial.value(), slot.before.value(), slot.after.value())) {
+        counters.emplace_back(i, *counter);
+      }
+    }
+    const auto test = [&](int64_t trip) {
+      for (const auto& [index, counter] : counters) variables[index] = counter.At(trip);
+      return Test(variables, /*forget_resources=*/true);
+    };
+    // A far trip that is not known to stop the loop saves trying all those before it.
+    if (counters.empty() || (!test(0) && test(limit) != 0)) return std::nullopt;
+    bool exact = true;
+    for (int64_t trip = 0; trip <= limit; ++trip) {
+      const std::optional<int64_t> runs = test(trip);
+      if (runs == 0) return Trips{trip, exact};
+      exact = exact && runs.has_value();
+    }
+    return std::nullopt;
+  }
+
+  // A list's length after the loop is a constant if the trips can be counted.
+  Operand FinalList(const Slot& slot, const Operand& result, const std::optional<Counter>& length) {
+    List list = run_.ListOf(result);
+    if (slot.sized_here) list.fixed = false;
+    if (!slot.length_carried) list.length = run_.ListOf(slot.initial).length;
+    if (length && final_trips_ && final_trips_->exact) list.length = length->At(final_trips_->most);
+    return run_.MakeList(list);
+  }
+
+  Operands Finish() {
+    run_.failures.Count(test_);
+    std::vector<std::optional<Counter>> lengths(slots_.size());
+    Operands failures(slots_.size());
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      Slot& slot = slots_[i];
+      if (Failures::Failed(slot.after) || Failures::Failed(slot.initial)) {
+        failures[i] = run_.failures.Add({}, {slot.initial, slot.after});
+        // Later trips would have read it, so whatever else is carried may depend on it.
+        if (slot.after != slot.before) run_.failures.Count(failures[i]);
+        slot.after = slot.before;
+      } else if (slot.length_carried && slot.after.kind() == Kind::kList) {
+        lengths[i] = CounterOf(run_.ListOf(slot.initial).length, run_.ListOf(slot.before).length,
+                               run_.ListOf(slot.after).length);
+      }
+    }
+    if (std::ranges::any_of(lengths, &std::optional<Counter>::has_value)) {
+      final_trips_ = CountTrips(kMostCountedTrips);
+    }
+    {
+      const hlo::Builder::Inside inside(run_.builder, body_block_);
+      for (Slot& slot : slots_) {
+        if (slot.carried) slot.after = Accommodate(run_, slot.after, slot.initial, "a variable");
+      }
+    }
+    body_block_.results = Carried(&Slot::after);
+    condition_block_.results = {test_.value() ? test_.value() : run_.builder.Scalar(DType::kBool, 0)};
+    const hlo::Values outputs =
+        hlo::While(run_.builder, Carried(&Slot::initial), condition_block_, body_block_);
+
+    Operands results;
+    hlo::ValueSpan rest = outputs;
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      const Slot& slot = slots_[i];
+      Operand result = slot.carried ? Unflatten(run_, slot.initial, rest) : slot.initial;
+      if (result.kind() == Kind::kList) result = FinalList(slot, result, lengths[i]);
+      if (Failures::Failed(failures[i])) result = failures[i];
+      if (slot.resource == Operand()) {
+        results.push_back(result);
+      } else {
+        run_.resources.Set(slot.resource, result);
+      }
+    }
+    return results;
+  }
+
+  Legalizer& run_;
+  const Site& site_;
+  const Function& condition_;
+  const Function& body_;
+  const Operands& arguments_;
+  std::vector<Slot> slots_;  // The variables first.
+  std::map<uint32_t, size_t> resource_slots_;
+  hlo::Block body_block_;
+  hlo::Block condition_block_;
+  Operand test_;
+  bool tests_in_body_ = false;
+  size_t test_slot_ = 0;
+  std::optional<Trips> final_trips_;
+};
+
+}  // namespace
+
+Operands LowerLoop(Legalizer& run, const Site& site, const Function& condition,
+                   const Function& body, const Operands& arguments) {
+  return Loop(run, site, condition, body, arguments).Lower();
+}
+
+}  // namespace trestle

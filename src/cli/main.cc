@@ -1,0 +1,75 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <string>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "cli/command.h"
+#include "trestle/base/status.h"
+
+namespace trestle::cli {
+
+Command CompileCommand();
+Command OptCommand();
+Command OpsCommand();
+
+namespace {
+
+void AddFlag(CLI::App& app, const Flag& flag) {
+  const std::string names(flag.names);
+  const std::string help(flag.help);
+  CLI::Option* const option = std::visit(
+      [&]<typename T>(T* destination) {
+        if constexpr (std::is_same_v<T, bool>) {
+          return app.add_flag(names, *destination, help);
+        } else {
+          return app.add_option(names, *destination, help)->allow_extra_args(false);
+        }
+      },
+      flag.destination);
+  option->required(flag.required);
+  if (flag.comma_separated) option->delimiter(',');
+}
+
+int Main(int argc, char** argv) {
+  const std::vector<Command> commands = {
+      CompileCommand(),
+      OptCommand(),
+      OpsCommand(),
+  };
+  CLI::App app("Turns TensorFlow graphs into XLA programs.", "trestle");
+  app.set_version_flag("--version", "trestle " TRESTLE_VERSION);
+  app.require_subcommand(1);
+  for (const Command& command : commands) {
+    CLI::App& verb = *app.add_subcommand(std::string(command.name), std::string(command.help));
+    for (const Flag& flag : command.flags) AddFlag(verb, flag);
+    verb.callback(command.run);
+  }
+  // CLI11 would take the next argument as the value of "--flag=".
+  std::vector<std::string> reversed;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string argument = argv[i];
+    if (argument.starts_with("--") && argument.find('=') == argument.size() - 1) {
+      reversed.emplace_back();
+      argument.pop_back();
+    }
+    reversed.push_back(std::move(argument));
+  }
+  try {
+    app.parse(std::move(reversed));
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace trestle::cli
+
+int main(int argc, char** argv) {
+  const absl::StatusOr<int> code = trestle::Guarded([&] { return trestle::cli::Main(argc, argv); });
+  if (code.ok()) return *code;
+  std::fprintf(stderr, "%s\n", std::string(code.status().message()).c_str());
+  return 1;
+}

@@ -25,6 +25,8 @@ add_executable(trestle_cli ${cli_sources})
 set_target_properties(trestle_cli PROPERTIES
   OUTPUT_NAME trestle EXPORT_NAME command RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(trestle_cli PRIVATE trestle trestle_internal CLI11::CLI11)
+set_source_files_properties(cli/main.cc PROPERTIES
+  COMPILE_DEFINITIONS TRESTLE_VERSION="${PROJECT_VERSION}")
 trestle_warnings(trestle_cli)
 
 if(TRESTLE_SHARED)

@@ -4,9 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "cli/command.h"
+#include "cli/shape_flag.h"
 #include "trestle/base/status.h"
 #include "trestle/graph/inspect.h"
 #include "trestle/graph/io.h"
@@ -27,22 +26,6 @@ struct OptFlags {
   bool verify = false;
 };
 
-// "x:1=2,?,3"; nothing after the sign is a scalar.
-PassOptions::FeedShape ParseFeedShape(const std::string& text) {
-  const size_t sign = text.rfind('=');
-  Require(sign != std::string::npos, "--feed-shape takes TENSOR=SIZES, but got '{}'", text);
-  const std::string sizes = text.substr(sign + 1);
-  Dims dims;
-  if (!sizes.empty()) {
-    for (const absl::string_view size : absl::StrSplit(sizes, ',')) {
-      int64_t& dim = dims.emplace_back(kUnknown);
-      Require(size == "?" || (absl::SimpleAtoi(size, &dim) && dim >= kUnknown),
-              "each size in '{}' must be a number or '?'", text);
-    }
-  }
-  return {text.substr(0, sign), dims};
-}
-
 void Opt(OptFlags& flags) {
   if (flags.list) {
     for (const Pass& pass : BuiltinPasses()) fmt::print("{:<21}{}\n", pass.name, pass.summary);
@@ -53,7 +36,8 @@ void Opt(OptFlags& flags) {
   std::erase(flags.passes, "");
   const std::vector<Pass> passes = OrThrow(SelectPasses(flags.passes));
   for (const std::string& feed : flags.feed_shapes) {
-    flags.options.feed_shapes.push_back(ParseFeedShape(feed));
+    const auto [name, shape] = ParseNamedShape(feed);
+    flags.options.feed_shapes.push_back({name, shape});
   }
   const auto report = [&](const Pass& pass, const Graph& graph, auto time) {
     if (flags.time) fmt::print(stderr, "{:<21}{:9.3f} ms\n", pass.name, time.count() * 1e3);

@@ -72,6 +72,15 @@ std::string PinnedSharding(const Type& type, int64_t core) {
   return tuple.SerializeAsString();
 }
 
+std::string TupleSharding(absl::Span<const std::string> parts) {
+  OpSharding tuple;
+  tuple.set_type(OpSharding::TUPLE);
+  for (const std::string& part : parts) {
+    Require(tuple.add_tuple_shardings()->ParseFromString(part), "a sharding is not an OpSharding");
+  }
+  return tuple.SerializeAsString();
+}
+
 std::string ShardingText(std::string_view sharding) {
   OpSharding parsed;
   return parsed.ParseFromString(std::string(sharding)) ? Text(parsed) : "{unknown}";

@@ -42,20 +42,20 @@ Operands AppendStates(Legalizer& run, std::vector<Arm>& arms) {
 }
 
 // One place in the results of all arms.
-struct Joined {
+struct Place {
   Operand operand;  // The result itself, or only its layout if it is carried.
   bool carried = false;
   hlo::Value common_length;  // Of lists that all have the same.
 };
 
-Joined Join(Legalizer& run, std::vector<Arm>& arms, size_t place, const std::string& what) {
+Place Join(Legalizer& run, std::vector<Arm>& arms, size_t place, const std::string& what) {
   Operands column;
   for (const Arm& arm : arms) column.push_back(arm.results[place]);
   if (std::ranges::any_of(column, Failures::Failed)) return {run.failures.Add({}, column)};
   // What all arms return must come from outside them, or be a constant.
   if (std::ranges::count(column, column.front()) == std::ssize(column)) return {column.front()};
 
-  Joined joined{.carried = true};
+  Place joined{.carried = true};
   for (const Operand& result : column) joined.operand = Accommodate(run, joined.operand, result, what);
   Require(joined.operand.kind() != Kind::kResource || !run.resources.expired(joined.operand),
           Cause::kUnsupported, "{} is a resource that was made inside a branch", what);
@@ -95,7 +95,7 @@ Operands LowerBranches(Legalizer& run, const Site& site, hlo::Value selector,
 
   const size_t num_results = branches.front()->results.size();
   const Operands written = AppendStates(run, arms);
-  std::vector<Joined> joined;
+  std::vector<Place> joined;
   for (size_t place = 0; place < num_results + written.size(); ++place) {
     joined.push_back(Join(run, arms, place,
                           place < num_results ? Format("result {}", place) : "a variable"));
@@ -106,7 +106,7 @@ Operands LowerBranches(Legalizer& run, const Site& site, hlo::Value selector,
 
   Operands results;
   hlo::ValueSpan rest = outputs;
-  for (const Joined& each : joined) {
+  for (const Place& each : joined) {
     results.push_back(each.carried ? Unflatten(run, each.operand, rest) : each.operand);
     if (!each.common_length) continue;
     List list = run.ListOf(results.back());

@@ -8,6 +8,7 @@
 #include "trestle/base/limits.h"
 #include "trestle/graph/inspect.h"
 #include "trestle/hlo/evaluate.h"
+#include "trestle/hlo/instructions.h"
 
 namespace trestle {
 namespace {

@@ -38,6 +38,11 @@ OpFamily UnaryOps();
 OpFamily UniformQuantizeOps();
 OpFamily BesselOps();
 OpFamily CallOps();
+OpFamily PlainOps();
+OpFamily VariableOps();
+OpFamily OptimizerOps();
+OpFamily TensorListOps();
+OpFamily TensorArrayOps();
 OpFamily RandomOps();
 OpFamily DiagonalOps();
 OpFamily FillOps();
@@ -87,6 +92,11 @@ absl::Span<OpFamily (*const)()> Families() {
       UniformQuantizeOps,
       BesselOps,
       CallOps,
+      PlainOps,
+      VariableOps,
+      OptimizerOps,
+      TensorListOps,
+      TensorArrayOps,
       RandomOps,
       DiagonalOps,
       FillOps,

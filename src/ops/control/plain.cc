@@ -28,8 +28,11 @@ Results Forward(Lowering& op) {
 }
 
 constexpr OpSpec Forwarding(std::string_view name, Tier tier) {
-  return {.name = name, .tier = tier, .traits = kForwards | kDynamicSizes,
-          .shape = ForwardedInputs, .lower = Forward};
+  return {.name = name,
+          .tier = tier,
+          .traits = kForwards | kDynamicSizes,
+          .shape = ForwardedInputs,
+          .lower = Forward};
 }
 
 Results Nothing(Lowering& /*op*/) { return {}; }
@@ -45,8 +48,8 @@ Results LowerAssert(Lowering& op) {
 }
 
 Results LowerCheckNumerics(Lowering& op) {
-  const Tensor* finite = Evaluate(Reduce(IsFinite(op.input(0)), Combiner::kAnd,
-                                         Sequence(0, op.input(0).rank())));
+  const Tensor* finite =
+      Evaluate(Reduce(IsFinite(op.input(0)), Combiner::kAnd, Sequence(0, op.input(0).rank())));
   if (finite == nullptr) {
     op.LeaveUnchecked();
   } else if (finite->Int() == 0) {
@@ -73,7 +76,10 @@ Results LowerFakeParam(Lowering& op) {
 
 constexpr OpSpec kOps[] = {
     {.name = "Const", .types = kArrayTypes, .shape = ConstShape, .lower = LowerConst},
-    {.name = "HostConst", .tier = kFallback, .types = kArrayTypes, .shape = ConstShape,
+    {.name = "HostConst",
+     .tier = kFallback,
+     .types = kArrayTypes,
+     .shape = ConstShape,
      .lower = LowerConst},
     {.name = "Placeholder", .shape = StatedShape, .lower = RefusePlaceholder},
     {.name = "PlaceholderV2", .tier = kFallback, .shape = StatedShape, .lower = RefusePlaceholder},
@@ -87,7 +93,6 @@ constexpr OpSpec kOps[] = {
     Forwarding("_EagerConst", kPreferred),
     Forwarding("PreventGradient", kBase),
     Forwarding("Snapshot", kBase),
-    Forwarding("DeepCopy", kFallback),
     Forwarding("GuaranteeConst", kFallback),
     Forwarding("DebugGradientIdentity", kFallback),
     Forwarding("_ArrayToList", kFallback),
@@ -95,16 +100,23 @@ constexpr OpSpec kOps[] = {
 
     {.name = "NoOp", .shape = ScalarOutputs, .lower = Nothing},
     {.name = "ControlTrigger", .tier = kFallback, .shape = ScalarOutputs, .lower = Nothing},
-    {.name = "Assert", .ignored_inputs = InputSet::From(1), .traits = kCheck | kDynamicSizes,
+    {.name = "Assert",
+     .ignored_inputs = InputSet::From(1),
+     .traits = kCheck | kDynamicSizes,
      .shape = [](Op& op) -> Shapes {
        Require(Compatible(op.shape(0).size(), 1), "the condition has the shape {}", op.shape(0));
        return {};
      },
      .lower = LowerAssert},
-    {.name = "CheckNumerics", .traits = kCheck | kDynamicSizes, .shape = SameAsInput<0>,
+    {.name = "CheckNumerics",
+     .traits = kCheck | kDynamicSizes,
+     .shape = SameAsInput<0>,
      .lower = LowerCheckNumerics},
-    {.name = "CheckNumericsV2", .tier = kFallback, .traits = kCheck | kDynamicSizes,
-     .shape = SameAsInput<0>, .lower = LowerCheckNumerics},
+    {.name = "CheckNumericsV2",
+     .tier = kFallback,
+     .traits = kCheck | kDynamicSizes,
+     .shape = SameAsInput<0>,
+     .lower = LowerCheckNumerics},
     {.name = "EnsureShape", .tier = kFallback, .shape = EnsuredShape, .lower = Forward},
 };
 

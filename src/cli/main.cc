@@ -10,6 +10,7 @@
 
 namespace trestle::cli {
 
+Command BridgeCommand();
 Command CompileCommand();
 Command OptCommand();
 Command OpsCommand();
@@ -34,6 +35,7 @@ void AddFlag(CLI::App& app, const Flag& flag) {
 
 int Main(int argc, char** argv) {
   const std::vector<Command> commands = {
+      BridgeCommand(),
       CompileCommand(),
       OptCommand(),
       OpsCommand(),

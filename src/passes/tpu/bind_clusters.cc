@@ -284,6 +284,22 @@ class InputBinder {
       named_;
 };
 
+// tpu.replicate hands out an Identity of each result, and so hides it from a TPUPartitionedOutput.
+void SkipIdentitiesBeforePartitions(Graph& graph, const absl::flat_hash_set<NodeId>& named) {
+  for (const NodeId node : graph.nodes()) {
+    if (!graph[node].op().starts_with("TPUPartitionedOutput")) continue;
+    VerifyNode(graph, node);
+    if (graph[BehindIdentities(graph, graph.input(node, 0)).node].op() != "TPUReplicatedOutput")
+      continue;
+    for (NodeId at = graph.input(node, 0).node; graph[at].op() == "Identity";
+         at = graph.input(node, 0).node) {
+      for (const Edge edge : graph.control_inputs(at)) graph.AddControlEdge(edge.from, node);
+      graph.SetInput(node, 0, graph.input(at, 0));
+      if (graph.uses(at).empty() && !named.contains(at)) graph.RemoveNode(at);
+    }
+  }
+}
+
 // What remains of them has no use, or has one that is outside every cluster.
 void RemoveReplicationOps(Graph& graph) {
   NodeSet left(graph, false);
@@ -312,11 +328,16 @@ void BindClusters(Program& program) {
     if (body.clusters.empty()) continue;
     Graph& graph = *body.clusters[0]->graph;
     absl::flat_hash_set<NodeId> fed;
+    absl::flat_hash_set<NodeId> fetched;
     if (&graph == &program.graph) {
+      for (const std::string& fetch : program.options.interface.fetches) {
+        fetched.insert(graph.FindTensor(fetch).node);
+      }
       for (const Interface::Feed& feed : program.options.interface.feeds) {
         fed.insert(graph.FindTensor(feed.tensor).node);
       }
     }
+    SkipIdentitiesBeforePartitions(graph, fetched);
     // Outputs first, since one cluster's may be another's inputs.
     for (Cluster* cluster : body.clusters) OutputBinder(*cluster).Run();
     for (Cluster* cluster : body.clusters) InputBinder(*cluster, fed).Run();

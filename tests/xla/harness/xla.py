@@ -64,6 +64,11 @@ def run_replicas(hlo, arguments_by_replica):
     return _ask("run", hlo, [list(map(plain, arguments)) for arguments in arguments_by_replica])
 
 
+def run_partitions(hlo, arguments_by_core):
+    """The same for the cores of one replica, each with its own tiles, after XLA has partitioned."""
+    return _ask("run", hlo, [list(map(plain, arguments)) for arguments in arguments_by_core], True)
+
+
 def to_text(hlo):
     """Loads a serialized module without running it, and prints it as XLA does."""
     return _ask("to_text", hlo)

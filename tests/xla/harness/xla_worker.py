@@ -12,10 +12,14 @@ jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 4)
 
 
-def run(hlo, arguments_by_replica):
+def run(hlo, arguments_by_replica, partitioned=False):
     devices = jax.devices()[: len(arguments_by_replica)]
     options = xla_client.CompileOptions()
-    options.num_replicas = len(devices)
+    if partitioned:
+        options.num_partitions = len(devices)
+        options.executable_build_options.use_spmd_partitioning = True
+    else:
+        options.num_replicas = len(devices)
     # Each module runs once on small inputs, so LLVM's optimizer would take most of the time.
     options.env_option_overrides = [("xla_backend_optimization_level", 0)]
     program = devices[0].client.compile_and_load(

@@ -1,0 +1,34 @@
+# A user's project, which .ci/package builds outside the checkout. With TRESTLE_URL it fetches
+# Trestle, and otherwise it finds an installed one.
+cmake_minimum_required(VERSION 3.25)
+project(user LANGUAGES C CXX)
+
+if(TRESTLE_URL)
+  include(FetchContent)
+  FetchContent_Declare(trestle GIT_REPOSITORY ${TRESTLE_URL} GIT_TAG ${TRESTLE_COMMIT}
+                       SOURCE_DIR ${TRESTLE_CLONE} BINARY_DIR ${TRESTLE_CLONE}/build)
+  FetchContent_MakeAvailable(trestle)
+  if(TARGET bridge_test)
+    message(FATAL_ERROR "Fetching Trestle must not build its tests")
+  endif()
+  add_executable(bridge_graph ${trestle_SOURCE_DIR}/examples/bridge_graph.cc)
+  target_link_libraries(bridge_graph PRIVATE trestle::trestle)
+  return()
+endif()
+
+find_package(trestle 0.1 CONFIG REQUIRED)
+add_executable(from_c from_c.c)
+target_link_libraries(from_c PRIVATE trestle::c)
+
+# TensorFlow's own schemas, under their own package and file names.
+add_executable(beside_tensorflow beside_tensorflow.cc)
+target_include_directories(beside_tensorflow PRIVATE ${PROJECT_BINARY_DIR})
+target_link_libraries(beside_tensorflow PRIVATE trestle::trestle protobuf::libprotobuf)
+set(schemas attr_value full_type function graph graph_debug_info node_def op_def resource_handle
+            tensor tensor_shape types versions)
+list(TRANSFORM schemas PREPEND tensorflow/core/framework/)
+list(TRANSFORM schemas APPEND .proto OUTPUT_VARIABLE inputs)
+list(TRANSFORM schemas APPEND .pb.cc OUTPUT_VARIABLE generated)
+add_custom_command(OUTPUT ${generated}
+                   COMMAND protobuf::protoc -I ${TENSORFLOW_SCHEMAS} --cpp_out=. ${inputs})
+target_sources(beside_tensorflow PRIVATE ${generated})

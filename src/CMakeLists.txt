@@ -1,4 +1,4 @@
-set(rooms base graph hlo ops analysis legalize passes bridge c_api)
+set(rooms base graph hlo ops analysis legalize passes bridge tools c_api)
 list(TRANSFORM rooms APPEND /*.cc)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${rooms})
 

@@ -28,6 +28,7 @@ struct Interface {
     Shape shape;
     DType type = DType::kInvalid;
     bool read_only = false;
+    bool only_if_written = false;  // Read-only, unless something that is lowered writes it.
   };
 
   std::vector<Feed> feeds;

@@ -1,83 +1,107 @@
+// The verbs `compile` and `check`.
 #include "trestle/compile.h"
 
+#include <sys/stat.h>
+
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "base/files.h"
 #include "cli/command.h"
+#include "cli/model_flags.h"
 #include "cli/op_flags.h"
-#include "cli/shape_flag.h"
+#include "cli/progress.h"
 #include "trestle/base/status.h"
-#include "trestle/graph/io.h"
+#include "trestle/check.h"
 
 namespace trestle::cli {
 namespace {
 
 struct CompileFlags {
-  std::string graph;
-  std::string output;
-  std::string config;
-  std::vector<std::string> feeds;
-  std::vector<std::string> fetches;
-  std::vector<std::string> variables;
-  std::vector<std::string> read_only;
+  ModelFlags model;
+  SelectionFlags selection;
   OpFlags ops;
+  std::string output;
+  std::string manifest;
+  bool json = false;
+
+  Command AddTo(Command command) {
+    model.AddTo(command.flags);
+    selection.AddTo(command.flags);
+    ops.AddTo(command.flags);
+    return command;
+  }
 };
 
-Interface InterfaceOf(const CompileFlags& flags) {
-  Interface interface;
-  if (!flags.config.empty()) interface = OrThrow(ParseInterface(ReadFile(flags.config).bytes));
-  for (const std::string& text : flags.feeds) {
-    const auto [name, shape] = ParseNamedShape(text);
-    interface.feeds.push_back({name, shape});
-  }
-  interface.fetches.insert(interface.fetches.end(), flags.fetches.begin(), flags.fetches.end());
-  for (const auto* list : {&flags.variables, &flags.read_only}) {
-    for (const std::string& text : *list) {
-      const auto [name, shape] = ParseNamedShape(text);
-      interface.variables.push_back({.node = name, .shape = shape, .read_only = list == &flags.read_only});
-    }
-  }
-  return interface;
+// Beside the module, unless that goes to a stream.
+std::string ManifestPath(const CompileFlags& flags) {
+  if (!flags.manifest.empty()) return flags.manifest;
+  struct stat status{};
+  const std::string& output = flags.output;
+  const bool is_stream = output == "/dev/stdout" || output.starts_with("/dev/fd/") ||
+                         (stat(output.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
+  return is_stream ? "" : output + ".json";
 }
 
-void Run(const CompileFlags& flags) {
+void RunCompile(const CompileFlags& flags) {
   const CompileOptions options = flags.ops.options();
-  const Interface interface = InterfaceOf(flags);
-  const Graph graph = OrThrow(ReadGraphFile(flags.graph));
-  const Compiled compiled = OrThrow(Compile(graph, interface, options));
-  PendingFile(flags.output, [&](Sink sink) {
+  const Selection selection = flags.selection.selection();
+  const Model model = flags.model.Read();
+  const NamedInterface names = OrThrow(Select(model, selection));
+  const Compiled compiled =
+      WithProgress("Compiling", [&] { return OrThrow(Compile(model.graph, names.interface, options)); });
+  PendingFile module(flags.output, [&](Sink sink) {
     if (NamesTextFile(flags.output) || flags.output.ends_with(".hlo")) {
       sink(compiled.module.ToText());
     } else {
       compiled.module.Serialize(sink);
     }
-  }).Commit();
+  });
+  if (const std::string path = ManifestPath(flags); !path.empty()) {
+    PendingFile(path, [&](Sink sink) { sink(Manifest(compiled, names)); }).Commit();
+  }
+  module.Commit();
   for (const std::string& node : compiled.unchecked) {
     fmt::print(stderr, "note: the module does not make the run-time check of {}\n", node);
   }
+}
+
+void RunCheck(const CompileFlags& flags) {
+  const CompileOptions options = flags.ops.options();
+  const absl::StatusOr<CheckReport> checked = Guarded([&] {
+    Selection selection = flags.selection.selection();
+    selection.fetch_unused = true;
+    const Model model = flags.model.Read();
+    return WithProgress("Checking", [&] { return Check(model, selection, options); });
+  });
+  // A program gets its JSON even if the file cannot be read.
+  const CheckReport report =
+      checked.ok() || !flags.json ? OrThrow(checked) : ReportOf(checked.status(), options.target);
+  fmt::print("{}", flags.json ? ToJson(report) : ToString(report));
+  if (!report.compiles()) std::exit(EXIT_FAILURE);
 }
 
 }  // namespace
 
 Command CompileCommand() {
   const auto flags = std::make_shared<CompileFlags>();
-  Command command = {
-      "compile",
-      "Lower a graph to one HLO module",
-      {{"GRAPH", &flags->graph, "A GraphDef, binary or text", true},
-       {"-o,--output", &flags->output, "The HloModuleProto; HLO text if it ends in .hlo or .txt", true},
-       {"--config", &flags->config, "Feeds, fetches and variables, as a tf2xla.Config in text"},
-       {"--feed", &flags->feeds, "An input, as TENSOR or TENSOR=SIZES, such as x=8,28,28"},
-       {.names = "--fetch", .destination = &flags->fetches, .help = "A result, as NODE or NODE:1",
-        .comma_separated = true},
-       {"--variable", &flags->variables, "A variable that is passed in and returned"},
-       {"--read-only", &flags->read_only, "A variable that is only passed in"}},
-      [flags] { Run(*flags); }};
-  flags->ops.AddTo(command.flags);
-  return command;
+  return flags->AddTo(
+      {"compile",
+       "Lower a graph to one HLO module",
+       {{"-o,--output", &flags->output, "The HloModuleProto; HLO text if it ends in .hlo or .txt", true},
+        {"--manifest", &flags->manifest, "Where to name the parameters and results (OUTPUT.json)"}},
+       [flags] { RunCompile(*flags); }});
+}
+
+Command CheckCommand() {
+  const auto flags = std::make_shared<CompileFlags>();
+  return flags->AddTo({"check",
+                       "Say whether a graph compiles, and list every obstacle",
+                       {{"--json", &flags->json, "Print the report as JSON"}},
+                       [flags] { RunCheck(*flags); }});
 }
 
 }  // namespace trestle::cli

@@ -4,7 +4,6 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "base/files.h"
@@ -24,13 +23,6 @@ void RequireGraphDef(const pb::MessageLite& message) {
   const std::string type(message.GetTypeName());
   Require(type == "GraphDef" || type.ends_with(".GraphDef"), "the message is a {}, not a GraphDef",
           type);
-}
-
-// A serialized node has a control character just after its name; text has none.
-bool LooksLikeText(std::string_view bytes) {
-  return std::ranges::none_of(bytes, [](unsigned char byte) {
-    return byte < ' ' && byte != '\n' && byte != '\r' && byte != '\t';
-  });
 }
 
 }  // namespace
@@ -66,15 +58,6 @@ absl::StatusOr<Graph> ReadGraphText(std::string_view text, const ReadOptions& op
     proto::GraphDef graph_def;
     ParseText(text, "a GraphDef", graph_def);
     return OrThrow(ReadGraph(graph_def, options));
-  });
-}
-
-absl::StatusOr<Graph> ReadGraphFile(const std::string& path, const ReadOptions& options) {
-  return Guarded([&] {
-    const FileBytes file = ReadFile(path);
-    Require(!file.bytes.empty(), "{} is empty", path);
-    return OrThrow(LooksLikeText(file.bytes) ? ReadGraphText(file.bytes, options)
-                                             : ReadGraph(file.bytes, file.owner, options));
   });
 }
 

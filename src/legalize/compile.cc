@@ -23,6 +23,9 @@ struct Input {
   Compiled::Slot slot;
   bool is_resource = false;
   bool read_only = true;
+  bool only_if_written = false;
+  // Why it cannot be a parameter. Lowering goes on, in order to find the other obstacles too.
+  std::vector<Diagnostic> obstacles;
 };
 
 struct Endpoints {
@@ -79,7 +82,7 @@ void Complete(const Graph& graph, Input& input, Target target) {
     throw Error(Diagnostic{
         .cause = Cause::kDynamicShape,
         .message = Format("its shape is {}, but XLA needs every size", slot.shape),
-        .remedy = Format("give the whole shape with the {}", slot.is_variable ? "variable" : "feed")});
+        .remedy = slot.is_variable ? Format("give the sizes, as with --variable {}=SIZES", slot.name) : Format("give the sizes, as with --feed {}=SIZES or --batch-size N", slot.name)});
   }
 }
 
@@ -100,7 +103,13 @@ Endpoints FindEndpoints(const Graph& graph, const Interface& interface, Target t
   };
   const auto add = [&](Input input) {
     Require(listed.insert(input.port).second, "it is listed twice");
-    Complete(graph, input, target);
+    try {
+      Complete(graph, input, target);
+    } catch (Error& error) {
+      if (error.diagnostics().front().cause == Cause::kInvalid) throw;
+      const Node& node = graph[input.port.node];
+      input.obstacles = error.At(node.name(), node.op()).diagnostics();
+    }
     ends.inputs.push_back(std::move(input));
   };
   for (const Interface::Feed& feed : interface.feeds) {
@@ -112,7 +121,7 @@ Endpoints FindEndpoints(const Graph& graph, const Interface& interface, Target t
       const std::string_view op = graph[port.node].op();
       const bool is_resource = op == "VarHandleOp";
       Require(is_resource || op == "VariableV2" || op == "Variable", "it is not a variable");
-      add({port, {variable.node, variable.type, variable.shape, true}, is_resource, variable.read_only});
+      add({port, {variable.node, variable.type, variable.shape, true}, is_resource, variable.read_only, variable.only_if_written});
     });
   }
   for (const std::string& fetch : interface.fetches) {
@@ -171,8 +180,15 @@ Compiled Lower(const Graph& graph, const Interface& interface, Endpoints ends,
   for (Input& input : ends.inputs) {
     const Node& node = graph[input.port.node];
     run.builder.SetOrigin({"", node.name(), node.op()});
-    Operand operand = run.builder.Parameter(
-        run.builder.ArrayType(input.slot.type, input.slot.shape.dims()), node.name());
+    Operand operand;
+    if (input.obstacles.empty()) {
+      operand = run.builder.Parameter(
+          run.builder.ArrayType(input.slot.type, input.slot.shape.dims()), node.name());
+    } else {
+      operand = run.failures.Add(std::move(input.obstacles));
+      run.failures.Count(operand);
+      input.is_resource = false;
+    }
     if (input.is_resource) {
       operand = run.resources.Add(
           operand, input.read_only ? Resources::Access::kReadOnly : Resources::Access::kFree,
@@ -195,7 +211,8 @@ Compiled Lower(const Graph& graph, const Interface& interface, Endpoints ends,
   }
   for (size_t i = 0; i < ends.inputs.size(); ++i) {
     Input& input = ends.inputs[i];
-    if (!input.read_only) {
+    const bool written = input.is_resource && run.resources.written(bound[i]);
+    if (!input.read_only && (written || !input.only_if_written)) {
       outcome.Add(input.is_resource ? run.resources[bound[i]] : bound[i], input.slot, graph,
                   input.port.node);
     }

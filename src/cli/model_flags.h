@@ -1,0 +1,35 @@
+// The flags that say which graph to read, and which part of it to compile.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "trestle/graph/model.h"
+#include "trestle/interface.h"
+
+namespace trestle::cli {
+
+struct ModelFlags {
+  std::string path;
+  std::vector<std::string> tags;
+  std::vector<std::string> op_lists;
+
+  void AddTo(std::vector<Flag>& flags, bool required = true);
+  Model Read() const;
+};
+
+struct SelectionFlags {
+  std::string config;
+  std::string signature;
+  std::vector<std::string> feeds;
+  std::vector<std::string> fetches;
+  std::vector<std::string> variables;
+  std::vector<std::string> read_only;
+  int batch_size = kUnknown;
+
+  void AddTo(std::vector<Flag>& flags);
+  Selection selection() const;
+};
+
+}  // namespace trestle::cli

@@ -13,3 +13,5 @@ foreach(source ${test_sources})
   endif()
   target_sources(${program} PRIVATE ${source})
 endforeach()
+
+add_subdirectory(fuzz)

@@ -14,6 +14,9 @@ Command BridgeCommand();
 Command CompileCommand();
 Command OptCommand();
 Command OpsCommand();
+Command CheckCommand();
+Command DrawCommand();
+Command ShowCommand();
 
 namespace {
 
@@ -39,6 +42,9 @@ int Main(int argc, char** argv) {
       CompileCommand(),
       OptCommand(),
       OpsCommand(),
+      CheckCommand(),
+      DrawCommand(),
+      ShowCommand(),
   };
   CLI::App app("Turns TensorFlow graphs into XLA programs.", "trestle");
   app.set_version_flag("--version", "trestle " TRESTLE_VERSION);

@@ -1,5 +1,5 @@
 add_library(fuzz_targets STATIC generate.cc targets.cc)
-target_include_directories(fuzz_targets PUBLIC ..)
+target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_targets PUBLIC trestle)
 trestle_warnings(fuzz_targets)
 target_link_libraries(fuzz_test PRIVATE fuzz_targets absl::strings)

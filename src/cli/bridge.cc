@@ -14,6 +14,8 @@
 #include "absl/strings/ascii.h"
 #include "base/files.h"
 #include "cli/command.h"
+#include "cli/model_flags.h"
+#include "cli/progress.h"
 #include "trestle/base/status.h"
 #include "trestle/graph/io.h"
 
@@ -21,9 +23,10 @@ namespace trestle::cli {
 namespace {
 
 struct BridgeFlags {
-  std::string graph;
+  ModelFlags model;
   std::string output;
   std::string config;
+  std::string signature;
   std::string hlo_dir;
   std::vector<std::string> fetches;
   BridgeOptions options;
@@ -55,8 +58,9 @@ void WriteOutputs(const BridgeFlags& flags, const Bridged& bridged) {
     Fail(Cause::kFile, "cannot make the folder {}: {}", flags.hlo_dir, std::strerror(errno));
   }
   for (const ClusterModule& module : bridged.modules) {
-    files.emplace_back(flags.hlo_dir + "/" + FileNameFor(module.function),
-                       [&](Sink sink) { module.compiled.module.Serialize(sink); });
+    const std::string path = flags.hlo_dir + "/" + FileNameFor(module.function);
+    files.emplace_back(path, [&](Sink sink) { module.compiled.module.Serialize(sink); });
+    files.emplace_back(path + ".json", [&](Sink sink) { sink(Manifest(module.compiled)); });
   }
   for (PendingFile& file : files) file.Commit();
 }
@@ -71,7 +75,12 @@ void RunBridge(BridgeFlags& flags) {
   options.rollout = Rollout::kEnabled;
   options.emit_hlo = !flags.hlo_dir.empty();
 
-  Bridged bridged = OrThrow(Bridge(OrThrow(ReadGraphFile(flags.graph)), options));
+  Model model = flags.model.Read();
+  if (!flags.signature.empty()) {
+    options.interface = OrThrow(Select(model, {options.interface, flags.signature})).interface;
+  }
+  Bridged bridged =
+      WithProgress("Bridging", [&] { return OrThrow(Bridge(std::move(model.graph), options)); });
   WriteOutputs(flags, bridged);
   if (flags.quiet) return;
   if (!flags.time) bridged.report.passes.clear();
@@ -84,11 +93,10 @@ void RunBridge(BridgeFlags& flags) {
 
 Command BridgeCommand() {
   const auto flags = std::make_shared<BridgeFlags>();
-  return {
+  Command command = {
       .name = "bridge",
       .help = "Rewrite a graph so that its clusters run through XLA",
-      .flags = {{"GRAPH", &flags->graph, "The graph, binary or text", /*required=*/true},
-                {"-o,--output", &flags->output, "Where to write the result", /*required=*/true},
+      .flags = {{"-o,--output", &flags->output, "Where to write the result", /*required=*/true},
                 {.names = "--devices",
                  .destination = &flags->options.devices,
                  .help = "Every device of the session, by its full name",
@@ -96,6 +104,7 @@ Command BridgeCommand() {
                  .comma_separated = true},
                 {"--fetch", &flags->fetches, "A tensor or a node that must keep its name"},
                 {"--config", &flags->config, "A tf2xla.Config: the feeds, fetches and variables"},
+                {"--signature", &flags->signature, "Keep the inputs and outputs of this signature"},
                 {"--auto-cluster", &flags->options.auto_cluster,
                  "Cluster nodes that nobody marked"},
                 {"--hlo-dir", &flags->hlo_dir, "A folder for each cluster's FUNCTION.hlo.pb"},
@@ -103,6 +112,8 @@ Command BridgeCommand() {
                 {"-q,--quiet", &flags->quiet, "Print no summary"}},
       .run = [flags] { RunBridge(*flags); },
   };
+  flags->model.AddTo(command.flags);
+  return command;
 }
 
 }  // namespace trestle::cli

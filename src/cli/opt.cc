@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/model_flags.h"
+#include "cli/progress.h"
 #include "cli/shape_flag.h"
 #include "trestle/base/status.h"
 #include "trestle/graph/inspect.h"
@@ -15,7 +17,7 @@ namespace trestle::cli {
 namespace {
 
 struct OptFlags {
-  std::string graph;
+  ModelFlags model;
   std::string output;
   std::vector<std::string> passes;
   std::vector<std::string> feed_shapes;
@@ -31,7 +33,7 @@ void Opt(OptFlags& flags) {
     for (const Pass& pass : BuiltinPasses()) fmt::print("{:<21}{}\n", pass.name, pass.summary);
     return;
   }
-  Require(!flags.graph.empty() && (!flags.output.empty() || flags.dump),
+  Require(!flags.model.path.empty() && (!flags.output.empty() || flags.dump),
           "opt needs a GRAPH, and -o or --dump");
   std::erase(flags.passes, "");
   const std::vector<Pass> passes = OrThrow(SelectPasses(flags.passes));
@@ -43,9 +45,11 @@ void Opt(OptFlags& flags) {
     if (flags.time) fmt::print(stderr, "{:<21}{:9.3f} ms\n", pass.name, time.count() * 1e3);
     if (flags.dump) fmt::print("# After {}\n{}", pass.name, ToString(graph));
   };
-  const Graph graph =
-      OrThrow(RunPipeline(OrThrow(ReadGraphFile(flags.graph)), passes, flags.options,
-                          {.verify_each = flags.verify, .after_each = report}));
+  Graph graph = flags.model.Read().graph;
+  graph = WithProgress(flags.time || flags.dump ? "" : "Running the passes", [&] {
+    return OrThrow(RunPipeline(std::move(graph), passes, flags.options,
+                               {.verify_each = flags.verify, .after_each = report}));
+  });
   if (flags.dump && passes.empty()) fmt::print("{}", ToString(graph));
   if (!flags.output.empty()) OrThrow(WriteGraphFile(graph, flags.output));
 }
@@ -54,11 +58,10 @@ void Opt(OptFlags& flags) {
 
 Command OptCommand() {
   const auto flags = std::make_shared<OptFlags>();
-  return {
+  Command command = {
       .name = "opt",
       .help = "Run passes over a graph",
-      .flags = {{"GRAPH", &flags->graph, "The graph, binary or text"},
-                {"-o,--output", &flags->output, "Where to write the result"},
+      .flags = {{"-o,--output", &flags->output, "Where to write the result"},
                 {.names = "--passes",
                  .destination = &flags->passes,
                  .help = "The passes to run, in order; with none, only read and write",
@@ -74,6 +77,8 @@ Command OptCommand() {
                  "The attribute that names a node's host group (_xla_outside_compilation)"}},
       .run = [flags] { Opt(*flags); },
   };
+  flags->model.AddTo(command.flags, /*required=*/false);
+  return command;
 }
 
 }  // namespace trestle::cli

@@ -11,7 +11,7 @@
 namespace trestle::cli {
 
 Progress::Progress(std::string activity) {
-  if (isatty(STDERR_FILENO) == 0) return;
+  if (activity.empty() || isatty(STDERR_FILENO) == 0) return;
   ticker_ = std::jthread([activity = std::move(activity)](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);

@@ -7,7 +7,7 @@
 namespace trestle::cli {
 
 // While it lives, and once half a second has passed, a line on the terminal says what is being
-// done and for how long. It does nothing unless stderr is a terminal.
+// done and for how long. It does nothing without an activity, or unless stderr is a terminal.
 class Progress {
  public:
   explicit Progress(std::string activity);

@@ -24,26 +24,25 @@ std::vector<InstructionId> Needed(State& state, ComputationId block, ValueSpan r
   const uint32_t walk = ++state.walks;
   struct Visit {
     InstructionId id;
-    absl::Span<InstructionId> waiting;
+    uint32_t waiting;  // How many of its operands are still to be reached.
   };
   std::vector<Visit> stack;
   std::vector<InstructionId> order;
   const auto reach = [&](InstructionId id) {
     if (std::exchange(state.reached[static_cast<size_t>(id)], walk) == walk) return;
     const Instruction& instruction = module.instructions[id];
-    stack.push_back({id, IsVisibleIn(block, instruction) ? instruction.operands()
-                                                         : absl::Span<InstructionId>()});
+    stack.push_back(
+        {id, IsVisibleIn(block, instruction) ? uint32_t{instruction.operand_count} : 0});
   };
   const auto list = [&](InstructionId root) {
     for (reach(root); !stack.empty();) {
       Visit& top = stack.back();
-      if (top.waiting.empty()) {
+      if (top.waiting == 0) {
         order.push_back(top.id);
         stack.pop_back();
       } else {
-        const InstructionId next = top.waiting.front();
-        top.waiting.remove_prefix(1);
-        reach(next);
+        const auto operands = module.instructions[top.id].operands();
+        reach(operands[operands.size() - top.waiting--]);
       }
     }
   };

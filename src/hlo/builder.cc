@@ -1,6 +1,7 @@
 #include "trestle/hlo/builder.h"
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 
 #include "hlo/derive.h"
@@ -173,13 +174,20 @@ Value Builder::Constant(const Tensor& tensor) {
 Value Builder::Scalar(DType type, Term number, Ints dims) {
   if (number.value) return BroadcastTo(Convert(number.value, type), dims);
   const Type& array = ArrayType(type, dims);
+  const std::tuple key(&array,
+                       number.is_integer ? number.integer : std::bit_cast<int64_t>(number.real),
+                       number.is_integer);
+  if (const auto found = state_->numbers.find(key); found != state_->numbers.end())
+    return {&array, found->second};
   Tensor element(array.element, {});
   if (number.is_integer) {
     element.SetInt(0, number.integer);
   } else {
     element.SetFloat(0, number.real);
   }
-  return Shared(*this, array, element.bytes());
+  const Value scalar = Shared(*this, array, element.bytes());
+  state_->numbers.emplace(key, scalar.id());
+  return scalar;
 }
 
 Value Builder::ComplexScalar(DType type, std::complex<double> number) {

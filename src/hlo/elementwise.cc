@@ -46,7 +46,14 @@ DType ElementOf(const Term& a, const Term& b) {
 Value Binary(Opcode opcode, const Term& a, const Term& b, int32_t number = 0) {
   const bool alike = a.value && b.value && &a.value.full_type() == &b.value.full_type();
   const auto operands = alike ? std::array{a.value, b.value} : Aligned<2>({a, b}, ElementOf(a, b));
-  return StateOf(operands[0]).Emit(opcode, operands, {.number = number});
+  const Type& type = operands[0].full_type();
+  // Most instructions of a module are plain arithmetic, whose type need not be derived.
+  const bool is_plain = &type == &operands[1].full_type() && type.dynamic_axes == 0 &&
+                        InfoOf(opcode).types.contains(type.element) && !IsComparison(opcode) &&
+                        opcode != kComplex;
+  Builder::State& state = StateOf(operands[0]);
+  return is_plain ? state.Append(opcode, operands, {.type = &type})
+                  : state.Emit(opcode, operands, {.number = number});
 }
 
 Value Compare(Opcode opcode, const Term& a, const Term& b, Order order) {

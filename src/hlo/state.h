@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -58,6 +59,8 @@ struct Builder::State {
 
   // Small constants by type and bytes, and splats by type and the bytes of one element.
   absl::flat_hash_map<std::pair<const Type*, std::string_view>, InstructionId> constants;
+  // Spares Scalar the conversion: by type, the bits of a bare number, and whether it is an integer.
+  absl::flat_hash_map<std::tuple<const Type*, int64_t, bool>, InstructionId> numbers;
   absl::flat_hash_map<std::pair<const Type*, int64_t>, InstructionId> iotas;
   absl::flat_hash_map<std::pair<Combiner, DType>, ComputationId> combiners;
 

@@ -14,13 +14,23 @@ Type& TypeTable::Add(Type::Kind kind) {
 }
 
 const Type& TypeTable::Array(DType element, Ints dims, uint64_t dynamic_axes) {
-  const Type*& scalar = scalars_[static_cast<size_t>(element)];
-  if (dims.empty() && scalar != nullptr) return *scalar;
+  constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
+  uint64_t hash = static_cast<uint64_t>(element) * kMixer;
+  for (const int64_t size : dims) hash = (hash + size) * kMixer;
+  const Type*& recent = recent_[hash >> 56];
+  if (recent == nullptr || recent->element != element || recent->dynamic_axes != dynamic_axes ||
+      !std::ranges::equal(recent->shape.dims(), dims)) {
+    recent = &Intern(element, dims, dynamic_axes);
+  }
+  return *recent;
+}
+
+const Type& TypeTable::Intern(DType element, Ints dims, uint64_t dynamic_axes) {
   if (const auto found = arrays_.find(std::tuple(element, dynamic_axes, dims));
       found != arrays_.end()) {
     return *found->second;
   }
-  if (kQuantized.contains(element)) return Array(StorageType(element), dims, dynamic_axes);
+  if (kQuantized.contains(element)) return Intern(StorageType(element), dims, dynamic_axes);
 
   Require(kArrayTypes.contains(element), Cause::kType, "an XLA array cannot hold {}", element);
   Require(dims.size() <= kMaxRank, Cause::kLimit, "an array has {} axes; the limit is {}",
@@ -37,7 +47,6 @@ const Type& TypeTable::Array(DType element, Ints dims, uint64_t dynamic_axes) {
   type.size = Product(dims);
   type.dynamic_axes = dynamic_axes;
   arrays_.emplace(std::tuple(element, dynamic_axes, Ints(type.shape.dims())), &type);
-  if (dims.empty()) scalar = &type;
   return type;
 }
 

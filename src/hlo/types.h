@@ -28,13 +28,15 @@ class TypeTable {
 
  private:
   Type& Add(Type::Kind kind);
+  const Type& Intern(DType element, Ints dims, uint64_t dynamic_axes);
 
   Builder* builder_;
   std::deque<Type> types_;
   // The keys view the types' own storage.
   absl::flat_hash_map<std::tuple<DType, uint64_t, Ints>, const Type*> arrays_;
   absl::flat_hash_map<TypeSpan, const Type*> tuples_;
-  std::array<const Type*, kDTypeCount> scalars_{};
+  // The last type found under each value of a hash that is quicker than the map's.
+  std::array<const Type*, 256> recent_{};
   const Type* token_ = nullptr;
 };
 

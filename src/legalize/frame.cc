@@ -1,5 +1,5 @@
-// Lowers the nodes of one graph, or of one call of a function: dispatch, the checks before and after
-// a row's lowering, and the context that the row is handed.
+// Lowers the nodes of one graph, or of one call of a function: dispatch, the checks before and
+// after a row's lowering, and the context that the row is handed.
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -46,7 +46,8 @@ class Frame final : public Lowering {
     form_ = &graph_[node].form();
     operands_.clear();
     for (const Edge edge : graph_.data_inputs(node)) {
-      operands_.push_back(edge.from == kNoNode ? Operand() : values_[plan_.position(edge.source())]);
+      operands_.push_back(edge.from == kNoNode ? Operand()
+                                               : values_[plan_.position(edge.source())]);
     }
     const Dispatch& dispatch = run_.DispatchOf(*form_);
     spec_ = dispatch.spec;
@@ -87,7 +88,9 @@ class Frame final : public Lowering {
     return hlo::EvaluateDifferences(input(a), input(b));
   }
   // Lowering the bodies will tell.
-  Shapes CallShapes(absl::Span<const FunctionName> /*functions*/, int /*first*/) override { return {}; }
+  Shapes CallShapes(absl::Span<const FunctionName> /*functions*/, int /*first*/) override {
+    return {};
+  }
   Shapes LoopShapes(const FunctionName& /*condition*/, const FunctionName& /*body*/) override {
     return {};
   }
@@ -124,13 +127,14 @@ class Frame final : public Lowering {
   Results Branch(hlo::Value selector, absl::Span<const FunctionName> branches,
                  int first_input) override {
     std::vector<const Function*> functions;
-    for (const FunctionName& branch : branches) functions.push_back(&graph_.GetFunction(branch.name));
+    for (const FunctionName& branch : branches)
+      functions.push_back(&graph_.GetFunction(branch.name));
     return LowerBranches(run_, Here(), selector, functions,
                          Operands(operands_.begin() + first_input, operands_.end()));
   }
   Results Loop(const FunctionName& condition, const FunctionName& body) override {
-    return LowerLoop(run_, Here(), graph_.GetFunction(condition.name), graph_.GetFunction(body.name),
-                     Operands(operands_.begin(), operands_.end()));
+    return LowerLoop(run_, Here(), graph_.GetFunction(condition.name),
+                     graph_.GetFunction(body.name), Operands(operands_.begin(), operands_.end()));
   }
 
   hlo::Value token() override {
@@ -143,7 +147,8 @@ class Frame final : public Lowering {
   }
   void FailsIfRun(std::string_view message) override {
     if (run_.resources.nested()) return LeaveUnchecked();
-    run_.failures.Count(run_.failures.Add({graph_.Blame(node_, Cause::kInvalid, std::string(message))}));
+    run_.failures.Count(
+        run_.failures.Add({graph_.Blame(node_, Cause::kInvalid, std::string(message))}));
   }
 
  private:
@@ -186,7 +191,10 @@ class Frame final : public Lowering {
     }
     if (spec_->constant_inputs.empty()) return;
     for (int i = 0; i < count; ++i) {
-      if (spec_->constant_inputs.contains(i, count) && known(i) == nullptr) RefuseUnknown(i);
+      // Of an input in both sets, a bound may do. The lowering decides that.
+      if (spec_->constant_inputs.contains(i, count) && !spec_->offset_inputs.contains(i, count) &&
+          known(i) == nullptr)
+        RefuseUnknown(i);
     }
   }
 
@@ -202,18 +210,30 @@ class Frame final : public Lowering {
   }
 
   [[noreturn]] void RefuseUnknown(int index) {
-    throw Error(Diagnostic{
-        .cause = Cause::kNotConstant,
-        .message = Format("{} must be known at compile time", InputName(index)),
-        .notes = ChainToCause(input(index)),
-        .remedy = "compute it from constants and shapes alone"});
+    throw Error(Diagnostic{.cause = Cause::kNotConstant,
+                           .message = Format("{} must be known at compile time", InputName(index)),
+                           .notes = ChainToCause(input(index)),
+                           .remedy = "compute it from constants and shapes alone"});
+  }
+
+  // Such a lowering finds out by itself that it needs a constant, but cannot say why there is none.
+  Results LowerWithOffsets() {
+    try {
+      return spec_->lower(*this);
+    } catch (const Error& error) {
+      if (error.diagnostics()[0].cause != Cause::kNotConstant) throw;
+      for (int i = 0; i < num_inputs(); ++i) {
+        if (spec_->offset_inputs.contains(i, num_inputs()) && known(i) == nullptr) RefuseUnknown(i);
+      }
+      throw;
+    }
   }
 
   Results Apply() {
     builder().SetOrigin(origin());
     PrepareInputs();
     if (spec_->shape != nullptr) output_shapes_ = spec_->shape(*this);
-    Results results = spec_->lower(*this);
+    Results results = spec_->offset_inputs.empty() ? spec_->lower(*this) : LowerWithOffsets();
     Require(std::ssize(results) == num_outputs(), "it has {} outputs, but gives {} results",
             num_outputs(), results.size());
     for (int i = 0; i < num_outputs(); ++i) {
@@ -221,7 +241,8 @@ class Frame final : public Lowering {
       if (!value) continue;
       Require(value.type() == output_type(i) || value.type() == StorageType(output_type(i)),
               "output {} must be {}, but comes out as {}", i, output_type(i), value.type());
-      Require(value.rank() <= kMaxRank, Cause::kLimit, "output {} has more than {} axes", i, kMaxRank);
+      Require(value.rank() <= kMaxRank, Cause::kLimit, "output {} has more than {} axes", i,
+              kMaxRank);
       if (i >= std::ssize(output_shapes_) || value.is_dynamic()) continue;
       const Shape& expected = output_shapes_[i].shape;
       Require(value.shape() == expected || Compatible(value.shape(), expected),
@@ -258,7 +279,8 @@ class Frame final : public Lowering {
                     .At(graph_[node_].name(), form_->op, graph_.function_name())
                     .diagnostics();
     }
-    if (form_->has_callees) std::ranges::move(run_.ObstaclesInside(*form_), std::back_inserter(reasons));
+    if (form_->has_callees)
+      std::ranges::move(run_.ObstaclesInside(*form_), std::back_inserter(reasons));
     const Operand failure = run_.failures.Add(std::move(reasons), operands_);
     SetOutputs(Operands(outputs().size(), failure));
     if (is_check || !HasSideEffect()) return;

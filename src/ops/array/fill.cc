@@ -4,6 +4,7 @@
 #include <limits>
 #include <optional>
 
+#include "ops/array/bounded.h"
 #include "ops/array/geometry.h"
 #include "ops/array/indexing.h"
 #include "ops/prelude.h"
@@ -13,12 +14,9 @@ namespace {
 
 template <int kNumber>
 Results FillLikeInput(Lowering& op) {
-  Value filled = op.builder().Scalar(op.type(0), kNumber, op.output_dims());
   const Value like = op.operand(0).value();
-  for (int axis = 0; like && axis < like.rank(); ++axis) {
-    if (like.is_dynamic(axis)) filled = SetDimensionSize(filled, op.size(0, axis, kI32), axis);
-  }
-  return filled;
+  return like ? FullLike(like, kNumber)
+              : op.builder().Scalar(op.type(0), kNumber, op.output_dims());
 }
 
 // Old graphs pass a vector of one element for a scalar.
@@ -84,12 +82,23 @@ Value Counter(Lowering& op, DType type) {
   return op.builder().Iota(type == kF16 || type == kBF16 ? kF32 : type, op.output_dims(), 0);
 }
 
-Results LowerRange(Lowering& op) {
-  if (!RangeShape(op)[0].shape.is_static()) {  // Say which end is to blame.
+// The counter of a rising range of integers whose length is only bounded.
+Value BoundedCounter(Lowering& op) {
+  const int64_t delta = op.constant(2).Int();
+  Value counter;
+  if (IsInteger(op.type(0)) && delta > 0) {
+    const Value span = Reshape(op.input(1), {}) - Reshape(op.input(0), {});
+    counter = CountUpTo((Max(span, 0) + (delta - 1)) / delta);
+  }
+  if (!counter) {  // Say which end is to blame.
     op.constant(0);
     op.constant(1);
   }
-  Value range = Counter(op, op.type(0));
+  return Convert(counter, op.type(0));
+}
+
+Results LowerRange(Lowering& op) {
+  Value range = RangeShape(op)[0].shape.is_static() ? Counter(op, op.type(0)) : BoundedCounter(op);
   const auto scalar = [&](int input) {
     return Convert(Reshape(op.input(input), {}), range.type());
   };
@@ -154,9 +163,10 @@ constexpr OpSpec kOps[] = {
     {.name = "Fill",
      .tier = kPreferred,
      .constant_inputs = {0},
+     .offset_inputs = {0},
      .shape = FillShape,
      .lower = [](Lowering& op) -> Results {
-       return BroadcastTo(Reshape(op.input(1), {}), op.output_dims());
+       return BroadcastToListed(op, Reshape(op.input(1), {}), 0);
      }},
     {.name = "Empty",
      .tier = kPreferred,
@@ -179,6 +189,7 @@ constexpr OpSpec kOps[] = {
     {.name = "OneHot",
      .tier = kPreferred,
      .constant_inputs = {1},
+     .traits = kDynamicSizes,
      .shape = OneHotShape,
      .lower = LowerOneHot},
 };

@@ -168,14 +168,14 @@ Results LowerSparseToDense(Lowering& op) {
                Reshape(op.input(0), SparseIndexDims(op.shape(0))), op.input(2));
 }
 
-constexpr uint16_t kModifies = kReadsResource | kWritesResource;
+constexpr uint16_t kModifies = kReadsResource | kWritesResource | kDynamicSizes;
 
 template <Combiner kCombiner>
 constexpr OpSpec UpdateNd(std::string_view name, TypeSet types, Tier tier = kFallback) {
   return {.name = name,
           .tier = tier,
           .types = types,
-          .traits = name.starts_with("Resource") ? kModifies : uint16_t{0},
+          .traits = name.starts_with("Resource") ? kModifies : uint16_t{kDynamicSizes},
           .shape = UpdateNdShape,
           .lower = LowerUpdateNd<kCombiner>};
 }
@@ -193,20 +193,29 @@ constexpr TypeSet kAddable = kNumbers | TypeSet{kBool};
 constexpr TypeSet kOrdered = kReals | TypeSet{kBool};
 
 constexpr OpSpec kOps[] = {
-    {.name = "Gather", .tier = kFallback, .shape = GatherShape, .lower = LowerGather},
+    {.name = "Gather",
+     .tier = kFallback,
+     .traits = kDynamicSizes,
+     .shape = GatherShape,
+     .lower = LowerGather},
     {.name = "GatherV2",
      .tier = kPreferred,
      .constant_inputs = {2},
+     .traits = kDynamicSizes,
      .shape = GatherShape,
      .lower = LowerGather},
     {.name = "ResourceGather",
-     .traits = kReadsResource,
+     .traits = kDynamicSizes | kReadsResource,
      .shape = GatherShape,
      .lower = LowerGather},
-    {.name = "GatherNd", .tier = kPreferred, .shape = GatherNdShape, .lower = LowerGatherNd},
+    {.name = "GatherNd",
+     .tier = kPreferred,
+     .traits = kDynamicSizes,
+     .shape = GatherNdShape,
+     .lower = LowerGatherNd},
     {.name = "ResourceGatherNd",
      .tier = kFallback,
-     .traits = kReadsResource,
+     .traits = kDynamicSizes | kReadsResource,
      .shape = GatherNdShape,
      .lower = LowerGatherNd},
 
@@ -248,11 +257,13 @@ constexpr OpSpec kOps[] = {
      .tier = kPreferred,
      .types = kAddable,
      .constant_inputs = {2},
+     .traits = kDynamicSizes,
      .shape = ScatterNdShape,
      .lower = LowerScatterNd},
     {.name = "SparseToDense",
      .tier = kFallback,
      .constant_inputs = {1},
+     .traits = kDynamicSizes,
      .shape = SparseToDenseShape,
      .lower = LowerSparseToDense},
 };

@@ -1,6 +1,7 @@
 // Ops that give the elements of one tensor another shape or order.
 #include <optional>
 
+#include "ops/array/bounded.h"
 #include "ops/array/geometry.h"
 #include "ops/array/indexing.h"
 #include "ops/prelude.h"
@@ -219,33 +220,45 @@ constexpr OpSpec kOps[] = {
     {.name = "Reshape",
      .tier = kPreferred,
      .constant_inputs = {1},
+     .offset_inputs = {1},
+     .traits = kDynamicSizes,
      .shape = ReshapeShape,
+     .lower = [](Lowering& op) -> Results { return ReshapeToListed(op, op.input(0), 1); }},
+    {.name = "Squeeze",
+     .tier = kPreferred,
+     .traits = kDynamicSizes,
+     .shape = SqueezeShape,
      .lower = ReshapeToOutput},
-    {.name = "Squeeze", .tier = kPreferred, .shape = SqueezeShape, .lower = ReshapeToOutput},
     {.name = "ExpandDims",
      .tier = kPreferred,
      .constant_inputs = {1},
+     .traits = kDynamicSizes,
      .shape = ExpandDimsShape,
      .lower = ReshapeToOutput},
     {.name = "DeepCopy",
      .tier = kFallback,
+     .traits = kDynamicSizes,
      .shape = SameAsInput<0>,
      .lower = [](Lowering& op) -> Results { return op.input(0); }},
     {.name = "Transpose",
      .tier = kFallback,
      .constant_inputs = {1},
+     .traits = kDynamicSizes,
      .shape = TransposeShape,
      .lower = [](Lowering& op) -> Results { return Transposed(op); }},
     {.name = "ConjugateTranspose",
      .tier = kFallback,
      .constant_inputs = {1},
+     .traits = kDynamicSizes,
      .shape = TransposeShape,
      .lower = [](Lowering& op) -> Results { return Conj(Transposed(op)); }},
     {.name = "BroadcastTo",
      .tier = kPreferred,
      .constant_inputs = {1},
+     .offset_inputs = {1},
+     .traits = kDynamicSizes,
      .shape = BroadcastToShape,
-     .lower = [](Lowering& op) -> Results { return BroadcastTo(op.input(0), op.output_dims()); }},
+     .lower = [](Lowering& op) -> Results { return BroadcastToListed(op, op.input(0), 1); }},
     {.name = "Tile",
      .tier = kPreferred,
      .constant_inputs = {1},
@@ -254,6 +267,7 @@ constexpr OpSpec kOps[] = {
     {.name = "Reverse",
      .tier = kFallback,
      .constant_inputs = {1},
+     .traits = kDynamicSizes,
      .shape = [](Op& op) -> Shapes {
        RankByVector(op, 1);
        return op.shape(0);
@@ -262,6 +276,7 @@ constexpr OpSpec kOps[] = {
     {.name = "ReverseV2",
      .tier = kPreferred,
      .constant_inputs = {1},
+     .traits = kDynamicSizes,
      .shape = [](Op& op) -> Shapes {
        op.shape(1, 1);
        return op.shape(0);

@@ -149,6 +149,7 @@ constexpr OpSpec Counted(std::string_view name, Tier tier) {
           .tier = tier,
           .types = kCombiner == kMin || kCombiner == kMax ? kReals : kNumbers,
           .constant_inputs = {2},
+          .traits = kDynamicSizes,
           .shape = CountedSegmentsShape,
           .lower = LowerCountedSegments<kCombiner>};
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/container/inlined_vector.h"
+#include "ops/array/bounded.h"
 #include "ops/array/geometry.h"
 #include "ops/array/indexing.h"
 #include "ops/prelude.h"
@@ -39,9 +40,26 @@ Shapes SliceShape(Op& op) {
   return dims;
 }
 
+// For sizes that are known only at run time: of x, or of the slice.
+Value BoundedSlice(Lowering& op) {
+  Value x = op.input(0);
+  const Op::Elements sizes = KnownElements(op, 2, x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Value begin = Entry(op.input(1), axis);
+    const Value size = Entry(op.input(2), axis);
+    if (sizes[axis].value_or(-1) >= 0) {
+      x = DynamicSliceAxis(RemoveDynamicSize(x, axis), axis, begin, sizes[axis].value_or(0));
+    } else {
+      x = SliceAtRunTime(x, axis, begin, Select(Lt(size, 0), x.dim(axis), begin + size), 1);
+    }
+  }
+  return x;
+}
+
 Results LowerSlice(Lowering& op) {
   const Value x = op.input(0);
-  if (op.known(1) != nullptr || !SliceShape(op)[0].shape.is_static()) {
+  if (x.is_dynamic() || !SliceShape(op)[0].shape.is_static()) return BoundedSlice(op);
+  if (op.known(1) != nullptr) {
     const Dims starts = op.ints(1);
     Dims limits = op.output_dims();
     for (int axis = 0; axis < x.rank(); ++axis) limits[axis] += starts[axis];
@@ -117,6 +135,7 @@ class StridedWindow {
     shape_ = dims;
   }
 
+  const Shape& whole() const { return x_; }
   const Shape& shape() const { return shape_; }
   const auto& runs() const { return runs_; }
 
@@ -186,8 +205,9 @@ Shape WindowShape(Op& op, const Shape& x) {
 // that holds the window.
 class WindowAccess {
  public:
-  WindowAccess(Lowering& op, const Shape& x) : op_(op), dims_(x.dims()) {
-    const StridedWindow window(op, x, StridedWindow::Moving::kLiesInside);
+  WindowAccess(Lowering& op, const Shape& x)
+      : WindowAccess(op, StridedWindow(op, x, StridedWindow::Moving::kLiesInside)) {}
+  WindowAccess(Lowering& op, const StridedWindow& window) : op_(op), dims_(window.whole().dims()) {
     if (!window.shape().is_static()) {  // Say which input is to blame.
       op.constant(1);
       op.constant(2);
@@ -203,7 +223,7 @@ class WindowAccess {
       moves_ |= run.moves_with >= 0;
       if (run.may_be_cut) op.LeaveUnchecked();
     }
-    empty_ = x.size() == 0 || window.shape().size() == 0;
+    empty_ = window.whole().size() == 0 || window.shape().size() == 0;
   }
 
   Value Read(Value x) const {
@@ -289,6 +309,42 @@ class WindowAccess {
   bool empty_ = false;
 };
 
+// Applies the entries one by one, for sizes that are known only at run time.
+Value BoundedStridedSlice(Lowering& op) {
+  Value x = op.input(0);
+  const Dims strides = op.ints(3);
+  const auto has = [&](std::string_view mask, int entry) {
+    return ((op.attr(mask).integer() >> entry) & 1) != 0;
+  };
+  int axis = 0;
+  for (int entry = 0; entry < std::ssize(strides); ++entry) {
+    const Value begin = Entry(op.input(1), entry);
+    if (has("ellipsis_mask", entry)) {
+      axis = x.rank();
+      for (int later = entry + 1; later < std::ssize(strides); ++later)
+        axis -= has("new_axis_mask", later) ? 0 : 1;
+    } else if (has("new_axis_mask", entry)) {
+      x = InsertAxis(x, axis++);
+    } else if (has("shrink_axis_mask", entry)) {
+      const Value index =
+          Select(Lt(begin, 0), begin + Convert(DimensionSize(x, axis), begin.type()), begin);
+      x = RemoveAxis(DynamicSliceAxis(x, axis, index, 1), axis);
+    } else {
+      x = SliceAtRunTime(x, axis++, has("begin_mask", entry) ? Value() : begin,
+                         has("end_mask", entry) ? Value() : Entry(op.input(2), entry),
+                         strides[entry]);
+    }
+  }
+  return x;
+}
+
+Results LowerStridedSlice(Lowering& op) {
+  const Value x = op.input(0);
+  const StridedWindow window(op, x.shape(), StridedWindow::Moving::kLiesInside);
+  if (x.is_dynamic() || !window.shape().is_static()) return BoundedStridedSlice(op);
+  return WindowAccess(op, window).Read(x);
+}
+
 Shapes StridedSliceGradShape(Op& op) {
   const Shape x = op.known_shape(0);
   const Shape window = WindowShape(op, x);
@@ -301,17 +357,17 @@ constexpr OpSpec kOps[] = {
     {.name = "Slice",
      .tier = kPreferred,
      .constant_inputs = {2},
-     .offset_inputs = {1},
+     .offset_inputs = {1, 2},
+     .traits = kDynamicSizes,
      .shape = SliceShape,
      .lower = LowerSlice},
     {.name = "StridedSlice",
      .tier = kPreferred,
      .constant_inputs = {3},
      .offset_inputs = {1, 2},
+     .traits = kDynamicSizes,
      .shape = [](Op& op) -> Shapes { return WindowShape(op, op.shape(0)); },
-     .lower = [](Lowering& op) -> Results {
-       return WindowAccess(op, op.shape(0)).Read(op.input(0));
-     }},
+     .lower = LowerStridedSlice},
     {.name = "StridedSliceGrad",
      .tier = kPreferred,
      .constant_inputs = {0, 3},

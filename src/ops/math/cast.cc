@@ -56,7 +56,11 @@ Results LowerBitcast(Lowering& op) {
 
 constexpr OpSpec kOps[] = {
     Pointwise("Cast", kFallback, SameAsInput<0>, LowerCast),
-    {.name = "Bitcast", .tier = kPreferred, .shape = BitcastShape, .lower = LowerBitcast},
+    {.name = "Bitcast",
+     .tier = kPreferred,
+     .traits = kDynamicSizes,
+     .shape = BitcastShape,
+     .lower = LowerBitcast},
 };
 
 }  // namespace

@@ -144,6 +144,7 @@ constexpr OpSpec ArgExtreme(std::string_view name) {
   return {.name = name,
           .tier = kFallback,
           .constant_inputs = {1},
+          .traits = kDynamicSizes,
           .shape = ArgShape,
           .lower = LowerArgExtreme<kCombiner>};
 }
@@ -192,7 +193,12 @@ Results LowerCumulativeLogsumexp(Lowering& op) {
 }
 
 constexpr OpSpec Cumulative(std::string_view name, Tier tier, LowerRule lower) {
-  return {.name = name, .tier = tier, .constant_inputs = {1}, .shape = ScanShape, .lower = lower};
+  return {.name = name,
+          .tier = tier,
+          .constant_inputs = {1},
+          .traits = kDynamicSizes,
+          .shape = ScanShape,
+          .lower = lower};
 }
 
 constexpr OpSpec kOps[] = {

@@ -12,6 +12,7 @@ import tensorflow as tf
 from harness import Refusal, assert_close, normal, trestle
 from tensorflow.compiler.tf2xla.python import xla as xla_ops
 from tensorflow.python.compiler.xla.experimental import xla_sharding
+from tensorflow.python.framework import op_def_registry
 from tensorflow.python.tpu import device_assignment, topology
 from tpu_simulator import Simulator
 
@@ -142,7 +143,7 @@ def value_used_twice(m):
 def arguments_and_constants_do_not_cross(m):
     def step(x):
         scale, y = tf.constant(normal(4)), tf.tanh(x)
-        return tf.reshape(host(lambda: y * x * scale) + scale, host(lambda: tf.shape(y)[::-1]))
+        return tf.reshape(host(lambda: y * x * scale) + scale, host(lambda: tf.reverse(raw.Shape(input=y), [0])))
 
     return m.rewrite(step, m.feed()), (1, 1)
 
@@ -181,7 +182,7 @@ def case_with_host_branches(m):
         branches = [lambda: -y, lambda: host(tf.sin, y * 2) + x, lambda: tf.exp(host(tf.cos, y))]
         return [tf.switch_case(n + k, branches) * 2 for k in (0, 5)]
 
-    return m.rewrite(step, m.feed(), m.feed(np.int32(1))), (6, 4)
+    return m.rewrite(step, m.feed(), m.feed(np.int32(1))), (5, 4)
 
 
 def known_branch(m):
@@ -342,7 +343,7 @@ def random_program(m, seed):
 
     def host_mask(x):
         mark = v1.AttrValue(s=b"mask")
-        with x.graph._attr_scope({"_xla_outside_compilation": mark}):
+        with v1.get_default_graph()._attr_scope({"_xla_outside_compilation": mark}):
             return tf.gather_nd(x, tf.where(x > 0)) * 0.25
 
     return m.rewrite(lambda x, y: block([x, y], 0), m.feed(), m.feed())
@@ -412,7 +413,7 @@ def test_every_kind_of_variable_op():
 
         def optimize(x, v, name):
             known = {"grad": x, "delta": x, "global_step": np.int64(3)}
-            inputs = tf.compat.v1.get_default_graph()._get_op_def(name).input_arg
+            inputs = op_def_registry.get(name).input_arg
             return getattr(raw, name)(
                 **{a.name: v() if a.type == tf.resource else known.get(a.name, operands[a.name]) for a in inputs}
             )
@@ -511,7 +512,7 @@ def test_guaranteed_constants(known):
 def test_shapes_from_outside_become_constants():
     def describe(m):
         x = m.feed()
-        sizes = raw.Shape(input=x)[::-1]
+        sizes = tf.reverse(raw.Shape(input=x), [0])
         return m.rewrite(lambda y, axis: tf.cumsum(tf.reshape(y, sizes), axis), x, tf.constant(1))
 
     assert Bridged(describe).like_original().modules

@@ -7,6 +7,7 @@ values that it received. A program with collectives or several cores runs on rea
 """
 
 import collections
+import copy
 import functools
 import random
 
@@ -16,7 +17,7 @@ from harness import assert_close, xla
 from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.compiler.xla.service import hlo_pb2
 from tensorflow.python.eager import context, execute
-from tensorflow.python.framework import function_def_to_graph, op_def_registry
+from tensorflow.python.framework import op_def_registry
 
 FORWARDING = {"Identity", "IdentityN", "TPUReplicatedInput", "TPUReplicatedOutput", "GuaranteeConst"}
 COLLECTIVES = {"all-reduce", "all-to-all", "collective-permute", "replica-id"}
@@ -35,18 +36,21 @@ def _python_value(value):
     return tf.TensorShape(value.shape) if kind == "shape" else getattr(value, kind)
 
 
+def _outputs(node):
+    """The name of each output, as a function's body spells it."""
+    names = []
+    for arg in op_def_registry.get(node.op).output_arg:
+        count = node.attr[arg.number_attr].i if arg.number_attr else 1
+        count = len(node.attr[arg.type_list_attr].list.type) if arg.type_list_attr else count
+        names += [f"{node.name}:{arg.name}:{index}" for index in range(count)]
+    return names
+
+
 def _run_kernel(node, inputs):
-    signature = op_def_registry.get(node.op)
-    attrs = {
-        rule.name: _python_value(node.attr.get(rule.name, rule.default_value))
-        for rule in signature.attr
-    }
-    outputs = sum(
-        attrs[arg.number_attr] if arg.number_attr else len(attrs.get(arg.type_list_attr, "1"))
-        for arg in signature.output_arg
-    )
-    flat = tuple(part for pair in attrs.items() for part in pair)
-    return execute.execute(node.op, outputs, inputs, flat, context.context()) or []
+    attrs = []
+    for rule in op_def_registry.get(node.op).attr:
+        attrs += [rule.name, _python_value(node.attr.get(rule.name, rule.default_value))]
+    return execute.execute(node.op, len(_outputs(node)), inputs, tuple(attrs), context.context())
 
 
 def _producer(reference):
@@ -183,13 +187,18 @@ class Simulator:
 
     def _read_body(self, name):
         function = self._library[name]
-        with tf.Graph().as_default():
-            body, tensors = function_def_to_graph.function_def_to_graph_def(function)
-        results = [tensors[function.ret[arg.name]] for arg in function.signature.output_arg]
+        nodes = copy.deepcopy(list(function.node_def))
+        flat = {
+            name: f"{node.name}:{index}" for node in nodes for index, name in enumerate(_outputs(node))
+        }
+        for node in nodes:
+            node.input[:] = [flat.get(name, name) for name in node.input]
+        results = [function.ret[arg.name] for arg in function.signature.output_arg]
+        results = [flat.get(name, name) for name in results]
         effects = function.control_ret.values() or [
             node.name for node in function.node_def if op_def_registry.get(node.op).is_stateful
         ]
-        return body.node, results + [f"^{effect}" for effect in effects]
+        return nodes, results + [f"^{effect}" for effect in effects]
 
     def _call(self, name, inputs, place):
         arguments = self._library[name].signature.input_arg

@@ -1,16 +1,15 @@
 #include "analysis/facts.h"
 
 #include <algorithm>
-#include <tuple>
+#include <utility>
+#include <vector>
 
 namespace trestle::analysis {
-namespace {
 
-const Shape& DeclaredElement(const Fact& list) {
-  return list.contents == Contents::kDeclared ? list.known->held[0].shape : list.declared;
+Shape Fact::DeclaredContents() const {
+  if (known->held.empty()) return {};
+  return contents == Contents::kDeclared ? known->held[0].shape : declared;
 }
-
-}  // namespace
 
 size_t FactPool::Hash::operator()(const ShapeFact& fact) const {
   size_t hash = absl::HashOf(fact.shape);
@@ -45,7 +44,7 @@ const Fact* FactPool::Either(const Fact* a, const Fact* b) {
     known.held = a_empty ? second : first;
   }
   return Of(known, a_empty && b_empty ? Contents::kEmpty : Contents::kObserved,
-            Relax(DeclaredElement(*a), DeclaredElement(*b)));
+            Relax(a->DeclaredContents(), b->DeclaredContents()));
 }
 
 const Fact* FactPool::Both(const Fact* fact, const ShapeFact& more) {
@@ -66,6 +65,7 @@ const Fact* FactPool::EmptyList(const ShapeFact& list) {
 }
 
 const Fact* FactPool::WithItem(const Fact* list, const Shape& item) {
+  if (list->contents == Contents::kDeclared) return list;
   ShapeFact known = *list->known;
   Shape& element = known.held[0].shape;
   const Shape stored = Merge(list->declared, item);

@@ -24,6 +24,8 @@ struct Fact {
   Shape declared;  // Of a list's elements, unless kDeclared: `known` has it then.
 
   const Shape& shape() const { return known->shape; }
+  // What a variable or a list would itself give as the shape of its contents.
+  Shape DeclaredContents() const;
   bool operator==(const Fact&) const = default;
   template <typename H>
   friend H AbslHashValue(H state, const Fact& fact) {
@@ -49,7 +51,7 @@ class FactPool {
 
   // A list just made, with nothing in it.
   const Fact* EmptyList(const ShapeFact& list);
-  // An empty or observed list, after it has taken in an item.
+  // A list, after it has taken in an item.
   const Fact* WithItem(const Fact* list, const Shape& item);
 
  private:

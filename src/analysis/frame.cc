@@ -41,6 +41,10 @@ const Function& Callee(const Graph& graph, std::string_view name) {
   }
 }
 
+Shape ItemShape(const Shape& rows) {
+  return rows.rank() > 0 ? Shape(Ints(rows.dims()).subspan(1)) : Shape();
+}
+
 void CheckArity(const Op& op, const Function& function, size_t arguments, size_t results) {
   Require(function.arguments.size() == arguments && function.results.size() == results,
           "{} has {} arguments and {} results, but this {} needs {} and {}", function.name,
@@ -125,6 +129,12 @@ class Frame::RuleContext final : public NodeInFrame<Op> {
   Shapes InnerShapes() const {
     Shapes shapes;
     for (const Fact* fact : inner_) shapes.push_back(*fact->known);
+    // Tracing may have known more, from shapes that were asserted in Python.
+    const std::vector<Shape> recorded = ShapeList(form(), "output_shapes");
+    for (size_t i = 0; i < recorded.size() && recorded.size() == shapes.size(); ++i) {
+      Shape& shape = shapes[i].shape;
+      if (Compatible(shape, recorded[i])) shape = Merge(shape, recorded[i]);
+    }
     return shapes;
   }
 
@@ -223,6 +233,9 @@ void Frame::Infer(NodeId id, const Row& row, absl::Span<const Fact*> outputs) {
   } else if (row.role == Role::kMerge) {
     outputs[0] = MergedInputs(id);
     outputs[1] = pool.Of(Shape::Scalar());
+  } else if (row.role == Role::kElementShape && node.num_inputs() == 1) {
+    const Shape element = fact(graph_.input(id, 0))->DeclaredContents();
+    outputs[0] = element.has_rank() ? pool.Of(Dims{element.rank()}) : pool.unknown();
   } else if (row.spec != nullptr) {
     Require(std::cmp_equal(node.num_inputs(), node.form().input_types.size()),
             "it has {} inputs, but needs {}", node.num_inputs(), node.form().input_types.size());
@@ -258,11 +271,13 @@ void Frame::ApplyRule(NodeId id, const Row& row, absl::Span<const Fact*> outputs
     }
   }
 
-  if (row.role == Role::kStore) {
+  if (row.role == Role::kStore || row.role == Role::kStoreRows) {
+    // The rule would hold the item to the shape of those before it.
     const Fact* list = fact(graph_.input(id, 0));
     if (list->contents != Contents::kDeclared) {
-      const Shape& item = fact(graph_.input(id, node.num_inputs() - 1))->shape();
-      outputs[0] = inference_.facts().WithItem(list, item);
+      outputs[0] = inference_.facts().WithItem(
+          list, row.role == Role::kStore ? fact(graph_.input(id, node.num_inputs() - 1))->shape()
+                                         : ItemShape(fact(graph_.input(id, 1))->shape()));
       return;
     }
   }
@@ -284,12 +299,7 @@ const Fact* Frame::Result(RuleContext& context, const Row& row, int output,
   FactPool& pool = inference_.facts();
   if (context.output_type(output) != DType::kVariant) return pool.Of(known);
   if (row.role == Role::kNewList) return pool.EmptyList(known);
-  if (row.role == Role::kStore) {
-    // Without evidence of the other items, one more says nothing about them.
-    ShapeFact list = context.fact(0);
-    list.shape = known.shape;
-    return pool.Of(list);
-  }
+  if (row.role == Role::kListOfRows) return pool.WithItem(pool.EmptyList(known), ItemShape(context.shape(0)));
   const Fact* source = nullptr;
   if (std::cmp_less(output, context.inner().size())) {
     source = context.inner()[output];
@@ -317,6 +327,9 @@ Frame::Row Inference::RowOf(const Form& of) {
     if (op == "Merge" || op == "RefMerge") row.role = kMerge;
     if (op == "EmptyTensorList" || op == "TensorListReserve") row.role = kNewList;
     if (op == "TensorListPushBack" || op == "TensorListSetItem") row.role = kStore;
+    if (op == "TensorListFromTensor" || op == "TensorListScatter" || op == "TensorListScatterV2") row.role = kListOfRows;
+    if (op == "TensorListScatterIntoExistingList") row.role = kStoreRows;
+    if (op == "TensorListElementShape") row.role = kElementShape;
     return row;
   });
 }

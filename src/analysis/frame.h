@@ -58,7 +58,7 @@ class Frame {
   class RuleContext;
 
   // A node's rule, and what else its op calls for.
-  enum class Role : uint8_t { kPlain, kArgument, kMerge, kNewList, kStore };
+  enum class Role : uint8_t { kPlain, kArgument, kMerge, kNewList, kListOfRows, kStore, kStoreRows, kElementShape };
   struct Row {
     const OpSpec* spec = nullptr;
     Role role = Role::kPlain;
@@ -78,8 +78,9 @@ class Frame {
   std::optional<std::vector<Port>> Ingredients(Port port);
   bool CanHaveValue(Port port);
   void Lower(Port port);
-  // What a caller or a callee knows of the value.
+  // What is known of the value without lowering its node: from a caller, a callee or a handle.
   Constant FromOutside(Port port);
+  Constant HeldSizes(NodeId node) const;
   hlo::Value Import(const Constant& constant, Port port);
   hlo::Value Opaque(Port port);
 

@@ -56,6 +56,10 @@ bool IsOp(const Node& node, std::string_view name) {
          (op.size() == name.size() || op.substr(0, op.size() - name.size()) == "Ref");
 }
 
+bool IsStateful(const Node& node) {
+  return node.form().signature == nullptr || node.form().signature->stateful;
+}
+
 void Conversion::Become(NodeId node, std::string_view op, DType type) const {
   std::vector<const Attr*> attrs = Markers(graph[node].form(), marker);
   if (type != DType::kInvalid) attrs.push_back(&graph.MakeAttr("T", AttrValue::Type(type)));
@@ -100,16 +104,15 @@ void Outliner::Capture(Port port, DType wanted) {
     conversion_.Refuse(port.node, Cause::kUnsupported, "the types of its outputs are not known");
   }
   Bind(port, static_cast<int>(arguments_.size()));
-  arguments_.push_back(port);
+  arguments_.push_back(locate_(port));
   types_.push_back(type);
 }
 
-// The gradient of a conditional uses the tensors of its branches, and so computes them again.
 void Outliner::Claim(NodeId node) {
-  const Form& form = graph_[node].form();
-  if (form.signature != nullptr && !form.signature->stateful) return;
+  if (!IsStateful(graph_[node])) return;
   stateful_ = true;
-  if (form.op == "ReadVariableOp" || form.op == "ResourceGather") return;
+  // Both a loop's condition and its body may read a variable; so may a branch and its gradient.
+  if (graph_[node].op() == "ReadVariableOp") return;
   if (std::exchange(conversion_.copied[node], true)) {
     conversion_.Refuse(node, Cause::kUnsupported,
                        "it is stateful, and two separate functions would each have to run it");
@@ -128,7 +131,7 @@ void Outliner::Collect(Part& part) {
     const Side side = side_of_(node);
     if (side == Side::kInside) reach(node);
     if (side == Side::kGate) Capture({node, 0}, DType::kInvalid);
-    if (side == Side::kOutside) WaitFor(node);
+    if (side == Side::kOutside) WaitFor(locate_({node, kControl}).node);
   };
   for (const Port result : part.results) need_value(result, DType::kInvalid);
   for (const NodeId node : part.control_results) need_run(node);
@@ -147,7 +150,7 @@ void Outliner::Collect(Part& part) {
   std::ranges::sort(part.nodes);
 }
 
-Function& Outliner::Build(const Part& part, absl::Span<const DType> result_types) {
+Function& Outliner::Build(Part& part, absl::Span<const DType> result_types) {
   std::string name = part.name;
   std::ranges::replace_if(name, [](char c) { return !absl::ascii_isalnum(c); }, '_');
   Function& function = graph_.AddFunction(name);
@@ -156,7 +159,7 @@ Function& Outliner::Build(const Part& part, absl::Span<const DType> result_types
   Graph& body = function.body;
   for (size_t i = 0; i < types_.size(); ++i) function.AddArgument(Format("arg{}", i), types_[i]);
 
-  absl::flat_hash_map<NodeId, NodeId> copies;
+  absl::flat_hash_map<NodeId, NodeId>& copies = part.copies;
   for (const NodeId node : part.nodes) {
     const NodeId copy = copies[node] = body.CopyNode(graph_, node);
     // Whatever runs the function decides its cluster, and its place.

@@ -26,6 +26,12 @@ constexpr int kAlways = 0;
 // Under branches that are not inside each other.
 constexpr int kTangled = 1;
 
+// An If, with its false branch and its true one.
+struct Made {
+  NodeId node;
+  std::array<Function*, 2> branches;
+};
+
 class ConditionalConverter {
  public:
   explicit ConditionalConverter(Conversion& conversion)
@@ -43,6 +49,7 @@ class ConditionalConverter {
       SplitTriggers();
       BypassSwitches();
       for (const std::vector<NodeId>& ends : Schedule()) Convert(ends);
+      for (const Made& made : made_) SetResultTypes(made);
       RemoveGuardedNodes();
     }
     for (const NodeId node : graph_.nodes()) {
@@ -239,7 +246,10 @@ class ConditionalConverter {
   }
 
   void Convert(absl::Span<const NodeId> ends) {
-    Outliner outliner(conversion_, [this](NodeId node) { return SideOf(node); });
+    Outliner outliner(
+        conversion_,
+        [this](NodeId node) { return ran_in_.contains(node) ? Outliner::Side::kOutside : SideOf(node); },
+        [this](Port port) { return Exported(port); });
     const std::string_view name = graph_[ends[0]].name();
     std::array<Outliner::Part, 2> parts = {
         {{.name = Format("{}_else", name)}, {.name = Format("{}_then", name)}}};
@@ -260,22 +270,29 @@ class ConditionalConverter {
     }
     for (Outliner::Part& part : parts) outliner.Collect(part);
 
-    const Port predicate = graph_.input(outliner.gates().at(0), 1);
+    const Port predicate = outliner.gates().empty() ? guards_[first].predicate : graph_.input(outliner.gates()[0], 1);
     for (const NodeId gate : outliner.gates()) {
       if (graph_.input(gate, 1) != predicate) outliner.WaitFor(graph_.input(gate, 1).node);
     }
     std::vector<Port> inputs = outliner.arguments();
     inputs.insert(inputs.begin(), predicate);
-    const std::string_view otherwise = outliner.Build(parts[0], types).name;
-    const std::string_view then = outliner.Build(parts[1], types).name;
+    const std::array branches = {&outliner.Build(parts[0], types), &outliner.Build(parts[1], types)};
     const NodeId node =
         conversion_.AddBeside(ends[0], "If", outliner.stateful() ? "If" : "StatelessIf", inputs,
                               {{"Tcond", AttrValue::Type(DType::kBool)},
                                {"Tin", AttrValue::Types(outliner.types())},
-                               {"Tout", AttrValue::Types(types)},
-                               {"then_branch", AttrValue::Function(then)},
-                               {"else_branch", AttrValue::Function(otherwise)}});
+                               
+                               {"then_branch", AttrValue::Function(branches[1]->name)},
+                               {"else_branch", AttrValue::Function(branches[0]->name)}});
     outliner.AddWaits(node);
+    made_.push_back({node, branches});
+    for (const Outliner::Part& part : parts) {
+      for (const NodeId member : part.nodes) {
+        if (IsStateful(graph_[member]) && guards_[GuardOf({member, kControl})].depth == 1) {
+          ran_in_[member] = {made_.size() - 1, part.copies.at(member)};
+        }
+      }
+    }
     int output = 0;
     for (const NodeId end : ends) {
       for (const Edge edge : graph_.control_inputs(end)) graph_.RemoveEdge(edge.id);
@@ -285,6 +302,32 @@ class ConditionalConverter {
         ReplaceMerge(end, {node, output++}, predicate);
       }
     }
+  }
+
+  // The gradient of a conditional uses the tensors of its branches. It computes most of them again,
+  // but what a stateful node gave has to come out of the If that ran it.
+  Port Exported(Port port) {
+    const auto found = ran_in_.find(port.node);
+    if (found == ran_in_.end()) return port;
+    const auto [index, copy] = found->second;
+    const Made& made = made_[index];
+    if (port.index == kControl) return {made.node, kControl};
+    const int branch = GuardOf(port) & 1;
+    const DType type = graph_.type(port);
+    Function& other = *made.branches[1 - branch];
+    const NodeId filler = other.body.AddNode(
+        "unused", "FakeParam", {},
+        {{"dtype", AttrValue::Type(type)}, {"shape", AttrValue::OfShape(Shape())}});
+    const int output = static_cast<int>(other.results.size());
+    other.AddResult(Format("result{}", output), {filler}, type);
+    made.branches[branch]->AddResult(Format("result{}", output), {copy, port.index}, type);
+    return {made.node, output};
+  }
+
+  void SetResultTypes(const Made& made) {
+    std::vector<DType> types(made.branches[0]->results.size());
+    for (size_t i = 0; i < types.size(); ++i) types[i] = made.branches[0]->result_type(i);
+    graph_.SetAttr(made.node, "Tout", AttrValue::Types(types));
   }
 
   void ReplaceMerge(NodeId merge, Port value, Port predicate) {
@@ -326,6 +369,9 @@ class ConditionalConverter {
   NodeTable<Port> origin_;       // For an Identity: the tensor behind it.
   NodeSet is_end_;
   std::vector<NodeId> triggers_;
+  std::vector<Made> made_;
+  // For a stateful node directly in a branch: its If's place in made_, and its copy there.
+  absl::flat_hash_map<NodeId, std::pair<size_t, NodeId>> ran_in_;
 };
 
 }  // namespace

@@ -44,6 +44,8 @@ void ConvertConditionals(Conversion& conversion);
 // Whether the node is the V1 op `name`, or its variant for reference variables.
 bool IsOp(const Node& node, std::string_view name);
 
+bool IsStateful(const Node& node);
+
 // Copies parts of a graph into functions that all take the same arguments.
 class Outliner {
  public:
@@ -58,10 +60,13 @@ class Outliner {
     std::vector<Port> results;
     std::vector<NodeId> control_results;
     std::vector<NodeId> nodes;  // Filled by Collect.
+    absl::flat_hash_map<NodeId, NodeId> copies;  // Filled by Build.
   };
 
-  Outliner(Conversion& conversion, std::function<Side(NodeId)> side_of)
-      : conversion_(conversion), graph_(conversion.graph), side_of_(std::move(side_of)) {}
+  // `locate` gives the tensor, or for kControl the node, that now stands for one outside.
+  Outliner(Conversion& conversion, std::function<Side(NodeId)> side_of,
+           std::function<Port(Port)> locate = std::identity())
+      : conversion_(conversion), graph_(conversion.graph), side_of_(std::move(side_of)), locate_(std::move(locate)) {}
 
   // An argument that starts as what `gate` passes in.
   int AddArgument(NodeId gate);
@@ -71,7 +76,7 @@ class Outliner {
   // Finds what the part's results depend on, and adds arguments for what comes from outside.
   void Collect(Part& part);
   // After all parts are collected.
-  Function& Build(const Part& part, absl::Span<const DType> result_types);
+  Function& Build(Part& part, absl::Span<const DType> result_types);
   // Makes `node`, which runs the functions, wait for whatever their nodes waited for.
   void AddWaits(NodeId node);
 
@@ -87,6 +92,7 @@ class Outliner {
   Conversion& conversion_;
   Graph& graph_;
   std::function<Side(NodeId)> side_of_;
+  std::function<Port(Port)> locate_;
   std::vector<Port> arguments_;
   std::vector<DType> types_;
   std::vector<NodeId> gates_;

@@ -26,8 +26,7 @@ bool HasAtMost(const Shape& shape, int64_t elements) {
 // Whether the op gives the same results whenever it gets the same operands, and can be lowered.
 bool IsComputable(const Form& form, const OpSpec& spec) {
   if (spec.lower == nullptr || form.has_callees || form.op.starts_with("Placeholder") ||
-      (spec.traits & (kRandom | kWritesResource | kCommunicates)) != 0 ||
-      (form.signature->stateful && spec.shape_inputs.empty())) {
+      (spec.traits & (kRandom | kWritesResource | kCommunicates)) != 0 || form.signature->stateful) {
     return false;
   }
   const Attr* type = form.find_attr("T");
@@ -55,7 +54,7 @@ class ScratchLowering final : public NodeInFrame<Lowering> {
     try {
       for (int i = 0; i < num_inputs(); ++i) {
         if (spec_.constant_inputs.contains(i, num_inputs()) && known(i) == nullptr) return {};
-        if (spec_.shape_inputs.contains(i, num_inputs()) && !Measured(i).has_rank()) return {};
+        if (spec_.shape_inputs.contains(i, num_inputs()) && !shape(i).has_rank()) return {};
       }
       return spec_.lower(*this);
     } catch (const Error&) {
@@ -66,7 +65,7 @@ class ScratchLowering final : public NodeInFrame<Lowering> {
   Target target() const override { return Target::kCpu; }
 
   hlo::Value size(int input, int axis, DType type) override {
-    const int64_t known_size = Measured(input).dim(axis);
+    const int64_t known_size = shape(input).dim(axis);
     if (known_size >= 0) return builder_->Scalar(type, known_size);
     return hlo::Convert(frame_.UnknownSize(port(input), axis), type);
   }
@@ -89,10 +88,6 @@ class ScratchLowering final : public NodeInFrame<Lowering> {
  private:
   [[noreturn]] static void NeedsState() {
     Fail(Cause::kNotConstant, "its value depends on the state of a run");
-  }
-  Shape Measured(int input) {
-    const bool of_contents = op_name() == "VariableShape" || op_name() == "TensorListElementShape";
-    return of_contents ? held_shape(input) : shape(input);
   }
 
   const OpSpec& spec_;
@@ -243,9 +238,21 @@ hlo::Value Frame::ValueOf(Port wanted) {
 
 Constant Frame::FromOutside(Port port) {
   if (const auto given = given_.find(port); given != given_.end()) return given->second.constant;
+  const std::string_view op = graph_[port.node].op();
+  if (op == "VariableShape" || op == "TensorListElementShape") return HeldSizes(port.node);
   const auto found = forwarded_.find(port.node);
   if (found == forwarded_.end() || found->second.frame == this) return {};
   return found->second.frame->Export(found->second.results[port.index]);
+}
+
+Constant Frame::HeldSizes(NodeId node) const {
+  if (graph_[node].num_inputs() != 1) return {};
+  const Shape held = fact(graph_.input(node, 0))->DeclaredContents();
+  Constant sizes;
+  for (const int64_t size : held.dims()) {
+    sizes.elements.push_back(size < 0 ? std::nullopt : std::optional(size));
+  }
+  return sizes;
 }
 
 const Tensor* Frame::Known(Port port) {

@@ -19,7 +19,7 @@ def repeat(times, step, x):
     def body(i, y):
         return i + 1, step(i, y)
 
-    return tf.while_loop(lambda i, _: i < times, body, [0, x], maximum_iterations=times)[1]
+    return tf.while_loop(lambda i, _: i < times, body, (0, x), maximum_iterations=times)[1]
 
 
 def with_gradient(y, x):
@@ -74,7 +74,13 @@ def side_effects(x, p):
         return [total.read_value()]
 
 
+def random_draw_and_its_gradient(x, p):
+    y = tf.cond(p, lambda: x * tf.random.uniform([3]), lambda: x)
+    return [tf.gradients(y, x)[0] * x - y]
+
+
 CASES = [
+    random_draw_and_its_gradient,
     nested_conditionals,
     conditionals_in_a_row,
     nested_loops,

@@ -58,7 +58,16 @@ class Frame {
   class RuleContext;
 
   // A node's rule, and what else its op calls for.
-  enum class Role : uint8_t { kPlain, kArgument, kMerge, kNewList, kListOfRows, kStore, kStoreRows, kElementShape };
+  enum class Role : uint8_t {
+    kPlain,
+    kArgument,
+    kMerge,
+    kNewList,
+    kListOfRows,
+    kStore,
+    kStoreRows,
+    kElementShape
+  };
   struct Row {
     const OpSpec* spec = nullptr;
     Role role = Role::kPlain;
@@ -80,7 +89,7 @@ class Frame {
   void Lower(Port port);
   // What is known of the value without lowering its node: from a caller, a callee or a handle.
   Constant FromOutside(Port port);
-  Constant HeldSizes(NodeId node) const;
+  Constant MeasuredSizes(Port port) const;
   hlo::Value Import(const Constant& constant, Port port);
   hlo::Value Opaque(Port port);
 

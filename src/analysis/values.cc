@@ -26,12 +26,18 @@ bool HasAtMost(const Shape& shape, int64_t elements) {
 // Whether the op gives the same results whenever it gets the same operands, and can be lowered.
 bool IsComputable(const Form& form, const OpSpec& spec) {
   if (spec.lower == nullptr || form.has_callees || form.op.starts_with("Placeholder") ||
-      (spec.traits & (kRandom | kWritesResource | kCommunicates)) != 0 || form.signature->stateful) {
+      (spec.traits & (kRandom | kWritesResource | kCommunicates)) != 0 ||
+      form.signature->stateful) {
     return false;
   }
   const Attr* type = form.find_attr("T");
   return type == nullptr || type->is_list() || type->kind() != Attr::Kind::kType ||
          spec.types.contains(type->type());
+}
+
+// These lowerings need a live handle, or the rank of every input.
+bool IsMeasuredDirectly(std::string_view op) {
+  return op == "VariableShape" || op == "TensorListElementShape" || op == "ShapeN";
 }
 
 class ScratchLowering final : public NodeInFrame<Lowering> {
@@ -157,7 +163,7 @@ std::optional<std::vector<Port>> Frame::Ingredients(Port port) {
   if (spec == nullptr || node.op().starts_with("Placeholder")) return std::nullopt;
   if (spec->has(kForwards)) return std::vector{graph_.input(port.node, port.index)};
   if (node.op() == "Switch") return std::vector{graph_.input(port.node, 0)};
-  if (!IsComputable(node.form(), *spec)) return std::nullopt;
+  if (IsMeasuredDirectly(node.op()) || !IsComputable(node.form(), *spec)) return std::nullopt;
   std::vector<Port> sources;
   for (const Edge edge : graph_.data_inputs(port.node)) {
     if (!ScratchLowering::ReadsValue(*spec, edge.input, node.num_inputs())) continue;
@@ -238,19 +244,21 @@ hlo::Value Frame::ValueOf(Port wanted) {
 
 Constant Frame::FromOutside(Port port) {
   if (const auto given = given_.find(port); given != given_.end()) return given->second.constant;
-  const std::string_view op = graph_[port.node].op();
-  if (op == "VariableShape" || op == "TensorListElementShape") return HeldSizes(port.node);
+  if (IsMeasuredDirectly(graph_[port.node].op())) return MeasuredSizes(port);
   const auto found = forwarded_.find(port.node);
   if (found == forwarded_.end() || found->second.frame == this) return {};
   return found->second.frame->Export(found->second.results[port.index]);
 }
 
-Constant Frame::HeldSizes(NodeId node) const {
-  if (graph_[node].num_inputs() != 1) return {};
-  const Shape held = fact(graph_.input(node, 0))->DeclaredContents();
+Constant Frame::MeasuredSizes(Port port) const {
+  if (port.index >= graph_[port.node].num_inputs()) return {};
+  const Fact* input = fact(graph_.input(port.node, port.index));
+  const Shape shape =
+      graph_[port.node].op() == "ShapeN" ? input->shape() : input->DeclaredContents();
+  const int64_t largest = graph_.type(port) == DType::kI64 ? INT64_MAX : INT32_MAX;
   Constant sizes;
-  for (const int64_t size : held.dims()) {
-    sizes.elements.push_back(size < 0 ? std::nullopt : std::optional(size));
+  for (const int64_t size : shape.dims()) {
+    sizes.elements.push_back(size < 0 || size > largest ? std::nullopt : std::optional(size));
   }
   return sizes;
 }

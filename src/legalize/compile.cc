@@ -38,7 +38,8 @@ bool IsPlaceholder(const Node& node) { return node.op().starts_with("Placeholder
 // What the node says of its own shape, or of its variable's.
 Shape StatedShape(const Graph& graph, Port port, bool is_variable) {
   const Node& node = graph[port.node];
-  if (const Attr* stated = node.find_attr("shape"); stated && (is_variable || IsPlaceholder(node))) {
+  if (const Attr* stated = node.find_attr("shape");
+      stated && (is_variable || IsPlaceholder(node))) {
     // Before version 22, a scalar shape on a placeholder meant any shape.
     constexpr int kScalarPlaceholdersSince = 22;
     const Shape shape = stated->shape();
@@ -64,7 +65,8 @@ void Complete(const Graph& graph, Input& input, Target target) {
   const Node& node = graph[input.port.node];
   Compiled::Slot& slot = input.slot;
   Require(node.form().problem.empty(), "{}", node.form().problem);
-  Require(!node.form().typed() || input.port.index < node.num_outputs(), "it has no output to feed");
+  Require(!node.form().typed() || input.port.index < node.num_outputs(),
+          "it has no output to feed");
   const DType own = slot.is_variable ? node.attr("dtype").type() : graph.type(input.port);
   Require(slot.type == DType::kInvalid || own == DType::kInvalid || slot.type == own,
           "it is {}, but is listed as {}", own, slot.type);
@@ -82,7 +84,10 @@ void Complete(const Graph& graph, Input& input, Target target) {
     throw Error(Diagnostic{
         .cause = Cause::kDynamicShape,
         .message = Format("its shape is {}, but XLA needs every size", slot.shape),
-        .remedy = slot.is_variable ? Format("give the sizes, as with --variable {}=SIZES", slot.name) : Format("give the sizes, as with --feed {}=SIZES or --batch-size N", slot.name)});
+        .remedy =
+            slot.is_variable
+                ? Format("give the sizes, as with --variable {}=SIZES", slot.name)
+                : Format("give the sizes, as with --feed {}=SIZES or --batch-size N", slot.name)});
   }
 }
 
@@ -121,7 +126,11 @@ Endpoints FindEndpoints(const Graph& graph, const Interface& interface, Target t
       const std::string_view op = graph[port.node].op();
       const bool is_resource = op == "VarHandleOp";
       Require(is_resource || op == "VariableV2" || op == "Variable", "it is not a variable");
-      add({port, {variable.node, variable.type, variable.shape, true}, is_resource, variable.read_only, variable.only_if_written});
+      add({port,
+           {variable.node, variable.type, variable.shape, true},
+           is_resource,
+           variable.read_only,
+           variable.only_if_written});
     });
   }
   for (const std::string& fetch : interface.fetches) {
@@ -141,7 +150,8 @@ NodeSet NeededNodes(const Graph& graph, const Endpoints& ends) {
     if (graph[input.port.node].num_outputs() != 1) given_outputs.insert(input.port);
   }
   const auto is_given = [&](Port port) {
-    return has_input[port.node] && (graph[port.node].num_outputs() == 1 || given_outputs.contains(port));
+    return has_input[port.node] &&
+           (graph[port.node].num_outputs() == 1 || given_outputs.contains(port));
   };
   std::vector<NodeId> roots;
   for (const Port fetch : ends.fetches) {
@@ -166,7 +176,13 @@ void Isolate(Graph& graph, Endpoints& ends) {
     for (const Edge edge : graph.control_inputs(input.port.node)) graph.RemoveEdge(edge.id);
     roots.push_back(input.port.node);
   }
-  for (const Port fetch : ends.fetches) roots.push_back(fetch.node);
+  for (Port& fetch : ends.fetches) {
+    // A Merge keeps only its first output; the uses of its index are moved.
+    if (graph[fetch.node].op() == "Merge" && fetch.index == 1) {
+      fetch = {graph.AddNode("index", "Identity", {fetch}, {{"T", AttrValue::Type(DType::kI32)}})};
+    }
+    roots.push_back(fetch.node);
+  }
   Prune(graph, roots);
 }
 
@@ -204,10 +220,11 @@ Compiled Lower(const Graph& graph, const Interface& interface, Endpoints ends,
   for (size_t i = 0; i < ends.fetches.size(); ++i) {
     const Port fetch = ends.fetches[i];
     const Node& node = graph[fetch.node];
-    Require(!node.removed(), "{} is inside a loop or a conditional, and cannot be fetched", node.name());
+    Require(!node.removed(), "{} is inside a loop or a conditional, and cannot be fetched",
+            node.name());
     if (!plan.covers(fetch)) continue;  // It is wanted for its effect, or has failed.
-    outcome.Add(values[plan.position(fetch)], {interface.fetches[i], graph.type(fetch)},
-                graph, fetch.node);
+    outcome.Add(values[plan.position(fetch)], {interface.fetches[i], graph.type(fetch)}, graph,
+                fetch.node);
   }
   for (size_t i = 0; i < ends.inputs.size(); ++i) {
     Input& input = ends.inputs[i];

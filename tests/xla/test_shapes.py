@@ -76,7 +76,7 @@ def parsing(x):
         tf.io.parse_example(empty, features),
         tf.io.parse_single_example(empty[0], features),
         tf.io.parse_sequence_example(empty, features, steps),
-        tf.io.parse_single_sequence_example(empty[0], {"dense": features["dense"]}, steps),
+        tf.io.parse_single_sequence_example(empty[0], None, {"dense": steps["dense"]}),
     ]
 
 

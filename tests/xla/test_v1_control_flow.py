@@ -112,5 +112,5 @@ def test_a_fetch_inside_a_branch_is_refused():
     with tf.Graph().as_default() as graph:
         x, p = v1.placeholder(tf.float32, [3], "x"), v1.placeholder(tf.bool, [], "p")
         tf.negative(tf.raw_ops.Switch(data=x, pred=p)[1], "y")
-    with pytest.raises(Refusal, match="only if a branch is taken"):
+    with pytest.raises(Refusal, match="cannot be fetched"):
         run_graph(graph.as_graph_def(), {"x": normal(3), "p": np.True_}, ["y"])

@@ -90,13 +90,16 @@ void AddFeatures(Op& op, const std::string& prefix, const Shape& batch, Shapes& 
 void AddRaggedFeatures(Op& op, const std::string& prefix, const Shape& batch, Shapes& shapes) {
   const size_t ragged = TypeCount(op, prefix + "ragged_value_types");
   shapes.insert(shapes.end(), ragged, Dims{kUnknown});
-  shapes.insert(shapes.end(), ragged,
-                Dims{batch.rank() == 1 ? AddSizes(batch.dim(0), 1) : kUnknown});
+  // For a lone sequence example, the kernel leaves a scalar in place of the splits.
+  const bool is_vector = batch.rank() == 1 || prefix.empty();
+  const int64_t splits = batch.rank() == 1 ? AddSizes(batch.dim(0), 1) : kUnknown;
+  shapes.insert(shapes.end(), ragged, is_vector ? Shape(Dims{splits}) : Shape());
 }
 
 // The newest form of each parser takes one example or a vector of them.
 Shape ExampleBatch(Op& op) {
-  if (!op.op_name().ends_with("V2")) return op.shape(0, op.op_name().starts_with("ParseSingle") ? 0 : 1);
+  if (!op.op_name().ends_with("V2"))
+    return op.shape(0, op.op_name().starts_with("ParseSingle") ? 0 : 1);
   Require(op.shape(0).rank() <= 1, "the examples have shape {}, but must be a scalar or a vector",
           op.shape(0));
   return op.shape(0);
@@ -130,7 +133,9 @@ Shapes DecodeProtoShape(Op& op) {
 }
 
 Shapes DecodeWavShape(Op& op) {
-  const auto size = [&](std::string_view key) { return std::max(op.attr(key).integer(), kUnknown); };
+  const auto size = [&](std::string_view key) {
+    return std::max(op.attr(key).integer(), kUnknown);
+  };
   return {Dims{size("desired_samples"), size("desired_channels")}, Shape::Scalar()};
 }
 

@@ -203,6 +203,14 @@ void Outliner::AddWaits(NodeId node) {
 
 }  // namespace analysis
 
+bool IsV1ControlFlow(std::string_view op) {
+  if (op.starts_with("Ref")) op.remove_prefix(3);
+  constexpr std::string_view kOps[] = {"Switch",        "_SwitchN", "Merge",
+                                       "_XlaMerge",     "Enter",    "Exit",
+                                       "NextIteration", "LoopCond", "ControlTrigger"};
+  return std::ranges::find(kOps, op) != std::end(kOps);
+}
+
 bool HasV1ControlFlow(const Graph& graph, std::string_view marker) {
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph[id];

@@ -7,6 +7,9 @@
 
 namespace trestle {
 
+// Switch, Merge, Enter and their kin.
+bool IsV1ControlFlow(std::string_view op);
+
 // Whether there is a Switch, a Merge or an Enter; with `marker`, one that has that attribute.
 // Does not look into functions.
 bool HasV1ControlFlow(const Graph& graph, std::string_view marker = {});

@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "analysis/functionalize.h"
 #include "passes/auto_cluster.h"
 #include "passes/edit.h"
 #include "passes/launch.h"

@@ -2,6 +2,7 @@
 #include <string>
 #include <utility>
 
+#include "analysis/functionalize.h"
 #include "analysis/lowerer.h"
 #include "bridge/non_replicated.h"
 #include "passes/markers.h"

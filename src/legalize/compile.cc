@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "analysis/functionalize.h"
+#include "legalize/feeds.h"
 #include "legalize/finish.h"
 #include "legalize/legalizer.h"
 #include "legalize/prepare.h"
@@ -75,19 +77,15 @@ void Complete(const Graph& graph, Input& input, Target target) {
   Require(TypesOn(target).contains(slot.type), Cause::kType,
           "it is {}, which cannot be a parameter on {}", slot.type, target);
 
-  const Shape stated = StatedShape(graph, input.port, slot.is_variable);
-  Require(Compatible(slot.shape, stated), "it has the shape {}, but is listed with {}", stated,
-          slot.shape);
-  slot.shape = Merge(slot.shape, stated);
-  if (!slot.shape.has_rank()) slot.shape = LikelyShape(graph, input.port);
+  slot.shape = ShapeOfInput(graph, input.port, slot.shape, slot.is_variable);
   if (!slot.shape.is_static()) {
-    throw Error(Diagnostic{
-        .cause = Cause::kDynamicShape,
-        .message = Format("its shape is {}, but XLA needs every size", slot.shape),
-        .remedy =
-            slot.is_variable
-                ? Format("give the sizes, as with --variable {}=SIZES", slot.name)
-                : Format("give the sizes, as with --feed {}=SIZES or --batch-size N", slot.name)});
+    const bool lacks_batch = !slot.is_variable && slot.shape.rank() > 0 && slot.shape.dim(0) < 0;
+    throw Error(
+        Diagnostic{.cause = Cause::kDynamicShape,
+                   .message = Format("its shape is {}, but XLA needs every size", slot.shape),
+                   .remedy = Format("give the sizes, as with --{} {}=SIZES{}",
+                                    slot.is_variable ? "variable" : "feed", slot.name,
+                                    lacks_batch ? " or --batch-size N" : "")});
   }
 }
 
@@ -186,6 +184,21 @@ void Isolate(Graph& graph, Endpoints& ends) {
   Prune(graph, roots);
 }
 
+// When lowering cannot even start, the ops that would stop it later can still be named.
+Error WithMissingKernels(const Error& error, const Graph& graph, const Endpoints& ends,
+                         const CompileOptions& options) {
+  std::vector<Diagnostic> found = error.diagnostics();
+  const NodeSet needed = NeededNodes(graph, ends);
+  for (const NodeId node : graph.nodes()) {
+    if (!needed[node] || IsV1ControlFlow(graph[node].op())) continue;
+    const auto refusal = options.ops.WhyNotLowered(graph[node].form(), options.target);
+    if (!refusal || refusal->cause != Cause::kNoKernel) continue;
+    found.push_back(graph.Blame(node, refusal->cause, refusal->message));
+    found.back().remedy = refusal->remedy;
+  }
+  return Error(std::move(found));
+}
+
 Compiled Lower(const Graph& graph, const Interface& interface, Endpoints ends,
                const CompileOptions& options) {
   Legalizer run(graph, options, "main");
@@ -241,6 +254,13 @@ Compiled Lower(const Graph& graph, const Interface& interface, Endpoints ends,
 
 }  // namespace
 
+Shape ShapeOfInput(const Graph& graph, Port port, const Shape& given, bool is_variable) {
+  const Shape stated = StatedShape(graph, port, is_variable);
+  Require(Compatible(given, stated), "it has the shape {}, but is listed with {}", stated, given);
+  const Shape merged = Merge(given, stated);
+  return merged.has_rank() ? merged : LikelyShape(graph, port);
+}
+
 absl::StatusOr<Compiled> Compile(const Graph& graph, const Interface& interface,
                                  const CompileOptions& options) {
   return Guarded([&] {
@@ -248,7 +268,12 @@ absl::StatusOr<Compiled> Compile(const Graph& graph, const Interface& interface,
     if (!NeedsPreparing(graph)) return Lower(graph, interface, std::move(ends), options);
     Graph prepared = graph;
     Isolate(prepared, ends);
-    Prepare(prepared);
+    try {
+      Prepare(prepared);
+    } catch (const Error& error) {
+      throw WithMissingKernels(error, graph, FindEndpoints(graph, interface, options.target),
+                               options);
+    }
     return Lower(prepared, interface, std::move(ends), options);
   });
 }

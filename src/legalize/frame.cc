@@ -15,12 +15,12 @@ namespace {
 
 using Kind = Operand::Kind;
 
-// Says, node by node, why a value is not known at compile time.
-std::vector<std::string> ChainToCause(hlo::Value value) {
+// Notes that name the nodes behind `steps`, of which the last has an `unknown` value or size.
+std::vector<std::string> ChainToCause(hlo::ValueSpan steps, std::string_view unknown) {
   constexpr size_t kShown = 8;
   std::vector<std::string> chain;
-  for (const hlo::Value step : hlo::WhyUnknown(value)) {
-    const hlo::Builder::Origin origin = value.builder().OriginOf(step);
+  for (const hlo::Value step : steps) {
+    const hlo::Builder::Origin origin = step.builder().OriginOf(step);
     if (origin.node.empty()) continue;
     std::string note = Format("it depends on {}{} ({})", origin.scope, origin.node, origin.op);
     if (chain.empty() || chain.back() != note) chain.push_back(std::move(note));
@@ -30,7 +30,7 @@ std::vector<std::string> ChainToCause(hlo::Value value) {
     chain.erase(chain.begin() + (kShown / 2), chain.end() - (kShown / 2));
     chain[kShown / 2] = Format("and on {} more nodes", hidden);
   }
-  if (!chain.empty()) chain.back() += ", whose value is known only at run time";
+  if (!chain.empty()) chain.back() += Format(", whose {} is known only at run time", unknown);
   return chain;
 }
 
@@ -45,6 +45,7 @@ class Frame final : public Lowering {
     node_ = node;
     form_ = &graph_[node].form();
     operands_.clear();
+    last_unknown_ = {};
     for (const Edge edge : graph_.data_inputs(node)) {
       operands_.push_back(edge.from == kNoNode ? Operand()
                                                : values_[plan_.position(edge.source())]);
@@ -60,7 +61,7 @@ class Frame final : public Lowering {
       if (LacksOperand()) return Skip({});
       SetOutputs(Apply());
     } catch (Error& error) {
-      if (!run_.exhausted) return Skip(error.diagnostics());
+      if (!run_.exhausted) return Skip(Explained(error.diagnostics()));
       error.At(graph_[node].name(), form_->op, graph_.function_name());
       throw;
     }
@@ -79,7 +80,10 @@ class Frame final : public Lowering {
   }
 
   const Tensor* known(int input) override {
-    return operand(input).kind() == Kind::kArray ? hlo::Evaluate(operand(input).value()) : nullptr;
+    if (operand(input).kind() != Kind::kArray) return nullptr;
+    const Tensor* value = hlo::Evaluate(operand(input).value());
+    if (value == nullptr) last_unknown_ = operand(input).value();
+    return value;
   }
   std::optional<Elements> known_elements(int input) override {
     return hlo::EvaluateElements(this->input(input));
@@ -192,48 +196,52 @@ class Frame final : public Lowering {
     if (spec_->constant_inputs.empty()) return;
     for (int i = 0; i < count; ++i) {
       // Of an input in both sets, a bound may do. The lowering decides that.
-      if (spec_->constant_inputs.contains(i, count) && !spec_->offset_inputs.contains(i, count) &&
-          known(i) == nullptr)
-        RefuseUnknown(i);
+      if (spec_->constant_inputs.contains(i, count) && !spec_->offset_inputs.contains(i, count)) {
+        constant(i);
+      }
     }
   }
 
   [[noreturn]] void RefuseDynamic(int index) {
-    const hlo::Builder::Origin source = builder().OriginOf(input(index));
+    constexpr size_t kLongest = 1000;  // Keeps many refusals after one long chain linear.
+    hlo::Values steps = {input(index)};
+    for (Port at = graph_.input(node_, index); at && steps.size() < kLongest;) {
+      const NodeId producer = std::exchange(at, {}).node;
+      for (const Edge edge : graph_.data_inputs(producer)) {
+        if (edge.from == kNoNode || !plan_.covers(edge.source())) continue;
+        const hlo::Value value = values_[plan_.position(edge.source())].value();
+        if (!value || !value.is_dynamic()) continue;
+        steps.push_back(value);
+        at = edge.source();
+        break;
+      }
+    }
     throw Error(Diagnostic{
         .cause = Cause::kDynamicShape,
         .message = Format("{} is {}, with a size that is known only at run time, which this op's "
                           "lowering cannot take",
                           InputName(index), input(index).full_type()),
-        .notes = {Format("it comes from {}{} ({})", source.scope, source.node, source.op)},
+        .notes = ChainToCause(steps, "size"),
         .remedy = "keep the size static, for instance by masking in place of filtering"});
   }
 
-  [[noreturn]] void RefuseUnknown(int index) {
-    throw Error(Diagnostic{.cause = Cause::kNotConstant,
-                           .message = Format("{} must be known at compile time", InputName(index)),
-                           .notes = ChainToCause(input(index)),
-                           .remedy = "compute it from constants and shapes alone"});
-  }
-
-  // Such a lowering finds out by itself that it needs a constant, but cannot say why there is none.
-  Results LowerWithOffsets() {
-    try {
-      return spec_->lower(*this);
-    } catch (const Error& error) {
-      if (error.diagnostics()[0].cause != Cause::kNotConstant) throw;
-      for (int i = 0; i < num_inputs(); ++i) {
-        if (spec_->offset_inputs.contains(i, num_inputs()) && known(i) == nullptr) RefuseUnknown(i);
-      }
-      throw;
+  // A rule that gives up for want of a constant has just asked for it.
+  std::vector<Diagnostic> Explained(std::vector<Diagnostic> reasons) const {
+    for (Diagnostic& reason : reasons) {
+      const bool wants_value =
+          reason.cause == Cause::kNotConstant || reason.cause == Cause::kDynamicShape;
+      if (!wants_value || !last_unknown_ || !reason.notes.empty() || !reason.node.empty()) continue;
+      reason.notes = ChainToCause(hlo::WhyUnknown(last_unknown_), "value");
+      if (reason.remedy.empty()) reason.remedy = "compute it from constants and shapes alone";
     }
+    return reasons;
   }
 
   Results Apply() {
     builder().SetOrigin(origin());
     PrepareInputs();
     if (spec_->shape != nullptr) output_shapes_ = spec_->shape(*this);
-    Results results = spec_->offset_inputs.empty() ? spec_->lower(*this) : LowerWithOffsets();
+    Results results = spec_->lower(*this);
     Require(std::ssize(results) == num_outputs(), "it has {} outputs, but gives {} results",
             num_outputs(), results.size());
     for (int i = 0; i < num_outputs(); ++i) {
@@ -265,6 +273,8 @@ class Frame final : public Lowering {
 
   bool HasSideEffect() const {
     if (form_->signature == nullptr) return true;
+    // Assign and its kin write through a reference, yet are not marked stateful.
+    if (std::ranges::any_of(form_->signature->inputs, &Signature::Arg::is_ref)) return true;
     if (spec_ != nullptr && spec_->has(kWritesResource)) return true;
     const bool harmless = spec_ != nullptr && (spec_->has(kReadsResource) || spec_->has(kRandom));
     return !harmless && form_->signature->stateful;
@@ -300,6 +310,7 @@ class Frame final : public Lowering {
   std::string_view scope_;
   NodeId node_ = kNoNode;
   const OpSpec* spec_ = nullptr;
+  hlo::Value last_unknown_;  // Of the inputs whose values this node has asked for.
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "absl/container/flat_hash_set.h"
+#include "analysis/functionalize.h"
 #include "passes/markers.h"
 #include "trestle/attributes.h"
 #include "trestle/base/limits.h"

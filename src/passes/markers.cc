@@ -48,14 +48,6 @@ bool IsOutsideCompiled(const Form& form) {
   return FindAttr(form.attrs, kOutsideCompilationAttr) != nullptr;
 }
 
-bool IsV1ControlFlow(std::string_view op) {
-  if (op.starts_with("Ref")) op.remove_prefix(3);
-  constexpr std::string_view kOps[] = {"Switch",        "_SwitchN", "Merge",
-                                       "_XlaMerge",     "Enter",    "Exit",
-                                       "NextIteration", "LoopCond", "ControlTrigger"};
-  return std::ranges::find(kOps, op) != std::end(kOps);
-}
-
 bool RunsBodies(const Form& form) {
   if (!form.has_callees || !form.typed()) return false;
   std::string_view op = form.op;

@@ -21,8 +21,6 @@ bool MustCompile(const Graph& graph, const Form& form);
 std::optional<std::string_view> MarkedCluster(const Form& form);
 bool IsOutsideCompiled(const Form& form);
 
-// Switch, Merge, Enter and their kin.
-bool IsV1ControlFlow(std::string_view op);
 // Whether the host runs the functions that it names as graphs: a call, an If, a Case or a While.
 bool RunsBodies(const Form& form);
 

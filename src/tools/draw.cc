@@ -3,15 +3,12 @@
 
 #include <algorithm>
 #include <map>
-
 #include <string>
-
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-
 #include "tools/text.h"
 #include "trestle/attributes.h"
 #include "trestle/base/limits.h"
@@ -111,8 +108,8 @@ class Sketcher {
     for (const NodeId id : graph.nodes()) {
       for (const Edge edge : graph.inputs(id)) {
         if (edge.from == kNoNode) continue;
-        const auto sides = std::minmax(sketch_.boxes[boxes[edge.from]].side,
-                                       sketch_.boxes[boxes[id]].side);
+        const auto sides =
+            std::minmax(sketch_.boxes[boxes[edge.from]].side, sketch_.boxes[boxes[id]].side);
         const bool crosses = sides.first == Side::kDevice && sides.second == Side::kHost;
         const Flow data = crosses ? Flow::kTransfer : Flow::kData;
         sketch_.links.push_back(
@@ -146,7 +143,8 @@ class Sketcher {
     const std::string_view op = node.op();
     const auto channel = [&](std::string_view direction, std::string_view attr = "key") -> Ends& {
       const std::string_view key = Text(node, attr).empty() ? Text(node, "key") : Text(node, attr);
-      return channels_[key.ends_with(direction) ? std::string(key) : Format("{}{}", key, direction)];
+      return channels_[key.ends_with(direction) ? std::string(key)
+                                                : Format("{}{}", key, direction)];
     };
     if (op == "XlaHostCompute" || op == "XlaSendToHost") {
       channel("_dtoh_0", "send_key").senders.push_back(item);
@@ -172,8 +170,9 @@ struct Bundle {
   std::string label;
 };
 
-// By the next part of their names; or, for fewer parts, with layer_1, layer_2... as one; or by op.
-enum class Grain : uint8_t { kName, kStem, kOp };
+// By the next part of their names, at first with layer_1, layer_2... as one; as a last resort, by
+// op.
+enum class Grain : uint8_t { kStem, kName, kOp };
 
 std::vector<Bundle> Split(const Sketch& sketch, const Bundle& whole, Grain grain) {
   std::vector<Bundle> parts;
@@ -186,7 +185,9 @@ std::vector<Bundle> Split(const Sketch& sketch, const Bundle& whole, Grain grain
     if (grain == Grain::kOp) key = op;
     const auto [found, is_new] = part_of.try_emplace(key, parts.size());
     if (is_new) {
-      parts.push_back({whole.box, {}, grain == Grain::kName ? end : whole.scope,
+      parts.push_back({whole.box,
+                       {},
+                       grain == Grain::kName ? end : whole.scope,
                        grain == Grain::kName ? std::string(key) : Format("{}*", key)});
     }
     parts[found->second].items.push_back(item);
@@ -211,7 +212,7 @@ std::vector<Bundle> Fold(const Sketch& sketch, size_t max_shapes) {
     const size_t others = open.size() + shapes.size();
     const size_t room = max_shapes > others ? max_shapes - others : 1;
     std::vector<Bundle> parts;
-    for (const Grain grain : {Grain::kName, Grain::kStem, Grain::kOp}) {
+    for (const Grain grain : {Grain::kStem, Grain::kName, Grain::kOp}) {
       if (whole.items.size() == 1 || (grain == Grain::kOp && !whole.label.empty())) break;
       parts = Split(sketch, whole, grain);
       if (parts.size() <= room && (parts.size() > 1 || parts[0].scope > whole.scope)) break;
@@ -229,8 +230,9 @@ std::vector<Bundle> Fold(const Sketch& sketch, size_t max_shapes) {
 
 std::string Shortened(std::string_view text) {
   constexpr size_t kLongest = 36;
-  std::string tail = text.size() > kLongest ? Format("...{}", text.substr(text.size() - kLongest + 3))
-                                            : std::string(text);
+  std::string tail = text.size() > kLongest
+                         ? Format("...{}", text.substr(text.size() - kLongest + 3))
+                         : std::string(text);
   std::ranges::replace_if(tail, [](char c) { return c < ' ' || c > '~'; }, '?');
   return tail;
 }
@@ -260,10 +262,9 @@ edge [fontname=Helvetica fontsize=9 color=gray40 arrowsize=0.7]
     for (const size_t shape : shapes_in_[index]) {
       const auto& [box, items, scope, label] = shapes_[shape];
       const auto& [name, op] = sketch_.items[items[0]];
-      const std::string text =
-          items.size() == 1
-              ? Format("{}\n{}", Shortened(name), Shortened(op))
-              : Format("{}{}{} nodes", Shortened(label), label.empty() ? "" : "\n", items.size());
+      const std::string text = items.size() == 1 ? Format("{}\n{}", Shortened(name), Shortened(op))
+                                                 : Format("{}{}{} nodes", Shortened(label),
+                                                          label.empty() ? "" : "\n", items.size());
       dot_ += Format("n{} [label={}{}]\n", shape, Quoted(text),
                      items.size() == 1 ? "" : " shape=box3d style=filled");
     }

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "graph/tensor_name.h"
+#include "legalize/feeds.h"
 #include "tools/text.h"
 #include "trestle/base/status.h"
 #include "trestle/graph/walk.h"
@@ -19,7 +20,7 @@ namespace {
 using Bindings = std::vector<Model::Binding>;
 
 bool IsPlaceholder(const Node& node) {
-  return node.op() == "Placeholder" || node.op() == "PlaceholderV2";
+  return node.op() == "Placeholder" || node.op() == "PlaceholderV2" || node.op() == "_Arg";
 }
 
 bool IsVariable(const Node& node) {
@@ -109,11 +110,15 @@ class Selector {
     }
   }
 
-  // The first output of each node that nothing reads.
+  // The first output of each node that nothing reads, and what a _Retval returns.
   std::vector<std::string> UnusedTensors() const {
     std::vector<std::string> names;
     for (const NodeId node : graph_.nodes()) {
-      const bool is_array = !graph_[node].form().typed() || kArrayTypes.contains(graph_.type({node}));
+      if (graph_[node].op() == "_Retval" && graph_[node].num_inputs() == 1) {
+        names.push_back(graph_.TensorName(graph_.input(node, 0)));
+      }
+      const bool is_array =
+          !graph_[node].form().typed() || kArrayTypes.contains(graph_.type({node}));
       if (is_array && graph_.uses(node).empty()) names.emplace_back(graph_[node].name());
     }
     return names;
@@ -157,8 +162,9 @@ class Selector {
     });
 
     // While the signature is taken as it is, so are its inputs, even those that go unused.
-    const bool whole = selection_.given.fetches.empty() &&
-                       std::ranges::all_of(bound_, [&](Port each) { return reached.contains(each); });
+    const bool whole =
+        selection_.given.fetches.empty() &&
+        std::ranges::all_of(bound_, [&](Port each) { return reached.contains(each); });
     for (const auto& [key, name, shape] : signature_.inputs) {
       const Port tensor = graph_.FindTensor(name);
       const bool wanted = reached[tensor] || (whole && kArrayTypes.contains(graph_.type(tensor)));
@@ -176,9 +182,11 @@ class Selector {
 
   void ApplyBatchSize(Interface::Feed& feed) const {
     if (selection_.batch_size < 0) return;
-    const Node& node = graph_[graph_.FindTensor(feed.tensor).node];
-    const Attr* declared = node.op().starts_with("Placeholder") ? node.find_attr("shape") : nullptr;
-    Dims dims = (feed.shape.has_rank() || declared == nullptr ? feed.shape : declared->shape()).dims();
+    // Compile has more to say about a contradiction.
+    const auto shape = [&] {
+      return ShapeOfInput(graph_, graph_.FindTensor(feed.tensor), feed.shape, false);
+    };
+    Dims dims = Guarded(shape).value_or(Shape()).dims();
     if (dims.empty() || dims[0] != kUnknown) return;
     dims[0] = selection_.batch_size;
     feed.shape = std::move(dims);

@@ -30,14 +30,18 @@ Model Affine() {
   const Port x = Source(graph, "x", "Placeholder", {kUnknown});
   Source(graph, "unused", "Placeholder", {3});
   Source(graph, "spare", "VarHandleOp", {});
-  const Port scale{
-      graph.AddNode("read", "ReadVariableOp", {Source(graph, "scale", "VarHandleOp", {})}, {Floats("dtype")})};
+  const Port scale{graph.AddNode("read", "ReadVariableOp",
+                                 {Source(graph, "scale", "VarHandleOp", {})}, {Floats("dtype")})};
   const Port product{graph.AddNode("product", "Mul", {x, scale}, {Floats()})};
-  const NodeId y = graph.AddNode("y", "AddV2", {product, Source(graph, "old", "VariableV2", {})}, {Floats()});
-  graph.AddControlEdge(graph.AddNode("count", "AssignAddVariableOp",
-                                     {Source(graph, "total", "VarHandleOp", {}), scale}, {Floats("dtype")}), y);
-  model.signatures["serving_default"] = {.inputs = {{"input", "x:0", Dims{kUnknown}}, {"z", "unused:0"}},
-                                         .outputs = {{"output", "y:0"}}};
+  const NodeId y =
+      graph.AddNode("y", "AddV2", {product, Source(graph, "old", "VariableV2", {})}, {Floats()});
+  graph.AddControlEdge(
+      graph.AddNode("count", "AssignAddVariableOp",
+                    {Source(graph, "total", "VarHandleOp", {}), scale}, {Floats("dtype")}),
+      y);
+  model.signatures["serving_default"] = {
+      .inputs = {{"input", "x:0", Dims{kUnknown}}, {"z", "unused:0"}},
+      .outputs = {{"output", "y:0"}}};
   return model;
 }
 
@@ -83,7 +87,8 @@ TEST(Check, ListsEveryObstacleByCause) {
   Model model;
   Graph& graph = model.graph;
   const Port x = Source(graph, "x", "Placeholder", {4});
-  const Port sizes{graph.AddNode("sizes", "Cast", {x}, {Floats("SrcT"), {"DstT", AttrValue::Type(DType::kI32)}})};
+  const Port sizes{graph.AddNode("sizes", "Cast", {x},
+                                 {Floats("SrcT"), {"DstT", AttrValue::Type(DType::kI32)}})};
   graph.AddNode("shaped", "Reshape", {x, sizes}, {Floats()});
   graph.AddNode("second \"one\"", "Mystery", {x});
   graph.AddNode("first", "Enigma", {x});
@@ -99,6 +104,33 @@ TEST(Check, ListsEveryObstacleByCause) {
   EXPECT_HAS(ToString(report), "sizes (Cast)");
   EXPECT_HAS(ToJson(report), R"("node": "second \"one\"", "op": "Mystery")");
   EXPECT_TRUE(Check(model, {.given = {.fetches = {"sizes"}}}).compiles());
+}
+
+TEST(Check, GoesOnPastAFeedWithoutSizes) {
+  Model model;
+  model.graph.AddNode("y", "Mystery", {Source(model.graph, "x", "Placeholder", {kUnknown})});
+  EXPECT_EQ(Check(model, {.fetch_unused = true}).obstacles.size(), 2);
+}
+
+TEST(Check, AWriteThroughAReferenceIsNotDropped) {
+  Model model = Affine();
+  Graph& graph = model.graph;
+  const NodeId assign = graph.AddNode(
+      "assign", "Assign", {graph.FindTensor("old"), graph.FindTensor("read")}, {Floats()});
+  graph.AddControlEdge(assign, graph.Find("y"));
+  EXPECT_EQ(Check(model, {.batch_size = 1}).obstacles.at(0).node, "assign");
+}
+
+TEST(Check, FollowsAnUnknownSizeToItsCause) {
+  Model model;
+  Graph& graph = model.graph;
+  const Port found{
+      graph.AddNode("found", "Unique", {Source(graph, "x", "Placeholder", {4})}, {Floats()})};
+  const Port negated{graph.AddNode("negated", "Neg", {found}, {Floats()})};
+  graph.AddNode("y", "MatrixDiag", {negated}, {Floats()});
+  const Names chain = Check(model, {.fetch_unused = true}).obstacles.at(0).notes;
+  ASSERT_EQ(chain.size(), 2);
+  EXPECT_HAS(chain[1], "found (Unique), whose size");
 }
 
 size_t CountShapes(const std::string& dot) {

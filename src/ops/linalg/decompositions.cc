@@ -1,12 +1,9 @@
 #include "ops/linalg/decompositions.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <limits>
-#include <string>
 #include <string_view>
-#include <utility>
 
 #include "ops/linalg/matrix.h"
 #include "ops/math/widen.h"
@@ -15,101 +12,6 @@ namespace trestle::ops {
 namespace {
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
-// One flag for each matrix, with two last axes of size one.
-Value AllInMatrix(Value flags) {
-  const Value all = Reduce(flags, Combiner::kAnd, {flags.rank() - 2, flags.rank() - 1});
-  return Reshape(all, Joined(all.dims(), {1, 1}));
-}
-
-// Iterations would skip over a NaN, and return a result that looks right.
-Value NanUnlessFinite(Value scaled_input, Value result) {
-  Value finite = AllInMatrix(IsFinite(Abs(scaled_input)));
-  if (result.rank() < finite.rank()) finite = RemoveAxis(finite, result.rank());
-  return Select(finite, result, kNan);
-}
-
-// The inner products of the vectors along the last axis, which keeps a size of one.
-Value Inner(Value a, Value b) {
-  const int last = a.rank() - 1;
-  return InsertAxis(Reduce(Conj(a) * b, Combiner::kAdd, {last}), last);
-}
-
-// Hestenes' method rotates pairs of columns until all are orthogonal. Here each column is a row of
-// `first` or `second`, and is paired with the same row of the other. Its leading `length` entries
-// belong to the matrix; the rest record the rotations.
-struct Pairs {
-  // Returns whether any pair was out by more than the tolerance.
-  Value Rotate(int64_t length, double tolerance) {
-    const int last = first.rank() - 1;
-    const Value x = SliceAxis(first, last, 0, length);
-    const Value y = SliceAxis(second, last, 0, length);
-    const Value xx = Real(Inner(x, x));
-    const Value yy = Real(Inner(y, y));
-    const Value xy = Inner(x, y);
-    const Value overlap = Abs(xy);
-    const Value askew = Gt(overlap, Sqrt(xx) * Sqrt(yy) * tolerance) & Gt(Min(xx, yy), 0);
-
-    // The tangent is the smaller root of t^2 + 2 * zeta * t = 1.
-    const Value zeta = (yy - xx) / (overlap * 2);
-    const Value root = Select(Gt(Abs(zeta), 1e15), Abs(zeta), Sqrt((zeta * zeta) + 1));
-    const Value magnitude = 1 / (Abs(zeta) + root);
-    const Value tangent = Select(askew, Select(Lt(zeta, 0), -magnitude, magnitude), 0);
-    const Value cosine = 1 / Sqrt((tangent * tangent) + 1);
-    const Value sine = TimesReal(Phase(xy), tangent * cosine);
-    const Value rotated = TimesReal(first, cosine) - (Conj(sine) * second);
-    second = TimesReal(second, cosine) + (sine * first);
-    first = rotated;
-    return Reduce(askew, Combiner::kOr, Sequence(0, askew.rank()));
-  }
-
-  // A round-robin tournament: one column stays, and the others move round one place.
-  void NextRound() {
-    const int axis = first.rank() - 2;
-    const int64_t count = first.dim(axis);
-    if (count == 1) return;
-    const Value moved = Concat({SliceAxis(first, axis, 0, 1), SliceAxis(second, axis, 0, 1),
-                                SliceAxis(first, axis, 1, count - 1)},
-                               axis);
-    second =
-        Concat({SliceAxis(second, axis, 1, count), SliceAxis(first, axis, count - 1, count)}, axis);
-    first = moved;
-  }
-
-  Value first;
-  Value second;
-};
-
-// Returns the transpose of a * v, with that of v to its right, for a unitary v that makes the
-// columns of a * v orthogonal.
-Value Orthogonalize(Value a, int64_t max_sweeps, double tolerance) {
-  Builder& builder = a.builder();
-  const int axis = a.rank() - 2;
-  const int64_t length = a.dim(-2);
-  const int64_t n = a.dim(-1);
-  const int64_t half = CeilDiv(n, 2);
-  const Value v = IdentityMatrices(builder, a.type(), Batched(BatchOf(a.shape()), {n, n}).dims());
-  const Value columns = PadAxis(Concat({SwapLastTwoAxes(a), v}, axis + 1), 0, axis, 0, n % 2);
-
-  const Values swept = While(
-      {SliceAxis(columns, axis, 0, half), SliceAxis(columns, axis, half, 2 * half),
-       builder.Scalar(kBool, 1), builder.Scalar(kI32, 0)},
-      [&](ValueSpan state) {
-        return state[2] & Lt(state[3], std::min<int64_t>(max_sweeps, INT32_MAX));
-      },
-      [&](ValueSpan state) {
-        Values next = For((2 * half) - 1, {state[0], state[1], builder.Scalar(kBool, 0)},
-                          [&](Value /*round*/, ValueSpan round) -> Values {
-                            Pairs pairs{round[0], round[1]};
-                            const Value askew = pairs.Rotate(length, tolerance);
-                            pairs.NextRound();
-                            return {pairs.first, pairs.second, round[2] | askew};
-                          });
-        next.push_back(state[3] + 1);
-        return next;
-      });
-  return SliceAxis(Concat({swept[0], swept[1]}, axis), axis, 0, n);
-}
 
 // The place of the first largest entry along `axis`, which keeps a size of one.
 Value FirstLargest(Value x, int axis) {
@@ -181,38 +83,6 @@ LuFactors FactorLu(Value a) {
                 SwapRows(state[1], k, chosen), Ne(state[2], Ne(chosen, k))};
       });
   return {done[0], RemoveAxis(done[1], axis + 1), Reshape(done[2], batch)};
-}
-
-SvdFactors FactorSvd(Value a, bool full, int64_t max_sweeps, double tolerance) {
-  const bool wide = a.dim(-2) < a.dim(-1);
-  if (wide) a = Adjoint(a);
-  const int axis = a.rank() - 2;
-  const int64_t m = a.dim(-2);
-  const int64_t n = a.dim(-1);
-  const Value scale = ScaleOf(a, {axis, axis + 1});
-  a = OverReal(a, scale);
-  Value rows = Orthogonalize(a, max_sweeps, std::max(tolerance, Epsilon(a.type()) * std::sqrt(m)));
-
-  const Value images = SliceAxis(rows, axis + 1, 0, m);
-  const Value image_scale = ScaleOf(images, {axis + 1});
-  const Value unit = OverReal(images, image_scale);
-  const Value norms = Sqrt(Real(Inner(unit, unit))) * image_scale;
-  const DType real = norms.type();
-  const ComputationId descending = a.builder().ScalarFunction(
-      {real, real, a.type(), a.type()},
-      [](ValueSpan x) -> Values { return {Gt(x[0], x[1], Order::kTotal)}; });
-  const Values sorted = Sort({BroadcastTo(norms, rows.dims()), rows}, axis, descending);
-  rows = SwapLastTwoAxes(sorted[1]);
-
-  // Unlike dividing by the norms, this gives an orthonormal u whatever the rank.
-  const QrFactors qr = FactorQr(SliceAxis(rows, axis, 0, m), full);
-  const Value v = SliceAxis(rows, axis, m, m + n);
-  const Value phases = PadAxis(Phase(MainDiagonal(qr.r)), 1, axis, 0, qr.q.dim(-1) - n);
-  const Value s = RemoveAxis(SliceAxis(sorted[0], axis + 1, 0, 1) * scale, axis + 1);
-  SvdFactors svd = {NanUnlessFinite(a, s), NanUnlessFinite(a, qr.q * InsertAxis(phases, axis)),
-                    NanUnlessFinite(a, v)};
-  if (wide) std::swap(svd.u, svd.v);
-  return svd;
 }
 
 namespace {
@@ -288,21 +158,18 @@ Shapes SvdShape(Op& op) {
 }
 
 // The attributes by which the Xla ops bound their iterations.
-std::pair<int64_t, double> SweepsAndTolerance(const Op& op) {
-  if (op.find_attr("max_iter") == nullptr) return {kMaxSweeps, 0};
-  const int64_t sweeps = op.attr("max_iter").integer();
-  const double tolerance = op.attr("epsilon").real();
-  Require(sweeps >= 0 && sweeps <= INT32_MAX && tolerance >= 0 && std::isfinite(tolerance),
-          "max_iter is {} and epsilon is {}, but both must be finite and not negative", sweeps,
-          tolerance);
-  return {sweeps, tolerance};
+Convergence ConvergenceOf(const Op& op) {
+  if (op.find_attr("max_iter") == nullptr) return {};
+  const Convergence until = {op.attr("max_iter").integer(), op.attr("epsilon").real()};
+  Require(until.max_sweeps >= 0 && until.max_sweeps <= INT32_MAX && until.tolerance >= 0,
+          "max_iter is {} and epsilon is {}, but neither may be negative", until.max_sweeps,
+          until.tolerance);
+  return until;
 }
 
 Results Svd(Lowering& op) {
   if (op.input(0).size() == 0) return FactorsOfNothing(op);
-  const auto [sweeps, tolerance] = SweepsAndTolerance(op);
-  SvdFactors svd =
-      FactorSvd(Widen(op.input(0)), FlagOrTrue(op, "full_matrices"), sweeps, tolerance);
+  SvdFactors svd = FactorSvd(Widen(op.input(0)), FlagOrTrue(op, "full_matrices"), ConvergenceOf(op));
   if (!FlagOrTrue(op, "compute_uv")) svd.u = svd.v = op.builder().Scalar(op.type(0), 0, {0});
   return AsOutputs(op, {svd.s, svd.u, svd.v});
 }
@@ -313,23 +180,12 @@ Shapes EigShape(Op& op) {
           FlagOrTrue(op, "compute_v") ? shape : Shape(Dims{0})};
 }
 
-// Every XLA backend expands this call into Jacobi sweeps.
 Results SelfAdjointEig(Lowering& op) {
   if (op.input(0).size() == 0) return ZeroOutputs(op);
-  Builder& builder = op.builder();
-  Value a = Hermitian(Widen(op.input(0)), FlagOrTrue(op, "lower"));
-  const int axis = a.rank() - 2;
-  const Value scale = ScaleOf(a, {axis, axis + 1});
-  a = OverReal(a, scale);
-  const auto [sweeps, tolerance] = SweepsAndTolerance(op);
-  // The flags say to read the lower triangle, and to sort the eigenvalues.
-  const std::string config = Format("1,1,{},{:e}", sweeps, std::max(tolerance, Epsilon(a.type())));
-  const Type& values = builder.ArrayType(scale.type(), op.output_dims(0));
-  const Value eigen = CustomCall("Eigh", {a}, builder.TupleType({&a.full_type(), &values}),
-                                 {.config = builder.Keep(config)});
-  return AsOutputs(op, {NanUnlessFinite(a, GetTupleElement(eigen, 1) * RemoveAxis(scale, axis)),
-                        FlagOrTrue(op, "compute_v") ? NanUnlessFinite(a, GetTupleElement(eigen, 0))
-                                                    : builder.Scalar(a.type(), 0, {0})});
+  EigenFactors eigen =
+      FactorHermitian(Hermitian(Widen(op.input(0)), FlagOrTrue(op, "lower")), ConvergenceOf(op));
+  if (!FlagOrTrue(op, "compute_v")) eigen.vectors = op.builder().Scalar(op.type(0), 0, {0});
+  return AsOutputs(op, {eigen.values, eigen.vectors});
 }
 
 constexpr TypeSet kFields = kFloats | kComplexes;

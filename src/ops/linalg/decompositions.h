@@ -26,14 +26,25 @@ struct LuFactors {
 };
 LuFactors FactorLu(Value a);
 
+// Iterations stop at this relative tolerance, or at the working precision if that is coarser.
+struct Convergence {
+  int64_t max_sweeps = 100;  // About ten are needed.
+  double tolerance = 0;
+};
+
 // a = u * diagonal(s) * adjoint(v), with s real and descending.
 struct SvdFactors {
   Value s;
   Value u;
   Value v;
 };
-// Sweeps stop once all columns are orthogonal to within `tolerance`, or to working precision.
-inline constexpr int64_t kMaxSweeps = 100;
-SvdFactors FactorSvd(Value a, bool full, int64_t max_sweeps = kMaxSweeps, double tolerance = 0);
+SvdFactors FactorSvd(Value a, bool full, const Convergence& until = {});
+
+// a = vectors * diagonal(values) * adjoint(vectors), with the values real and ascending.
+struct EigenFactors {
+  Value values;
+  Value vectors;
+};
+EigenFactors FactorHermitian(Value a, const Convergence& until = {});
 
 }  // namespace trestle::ops

@@ -1,6 +1,7 @@
 // Products of matrices, and of batches of them.
 
 #include <cstdint>
+#include <string_view>
 
 #include "ops/linalg/matrix.h"
 #include "ops/nn/fused.h"
@@ -67,31 +68,18 @@ Results BatchMatMul(Lowering& op) {
 
 constexpr LowerRule kMatMul = [](Lowering& op) -> Results { return MatMul(op); };
 
+constexpr OpSpec Row(std::string_view name, Tier tier, ShapeRule shape, LowerRule lower) {
+  return {.name = name, .tier = tier, .traits = kDynamicSizes, .shape = shape, .lower = lower};
+}
+
 constexpr OpSpec kOps[] = {
-    {.name = "MatMul",
-     .tier = kFallback,
-     .traits = kDynamicSizes,
-     .shape = MatMulShape,
-     .lower = kMatMul},
-    {.name = "SparseMatMul", .tier = kPreferred, .shape = MatMulShape, .lower = kMatMul},
-    {.name = "_FusedMatMul",
-     .tier = kFallback,
-     .shape = MatMulShape,
-     .lower = [](Lowering& op) -> Results { return ApplyFusedOps(op, MatMul(op), 1); }},
-    {.name = "BatchMatMul",
-     .traits = kDynamicSizes,
-     .shape = BatchMatMulShape<false>,
-     .lower = BatchMatMul},
-    {.name = "BatchMatMulV2",
-     .tier = kFallback,
-     .traits = kDynamicSizes,
-     .shape = BatchMatMulShape<true>,
-     .lower = BatchMatMul},
-    {.name = "BatchMatMulV3",
-     .tier = kFallback,
-     .traits = kDynamicSizes,
-     .shape = BatchMatMulShape<true>,
-     .lower = BatchMatMul},
+    Row("MatMul", kFallback, MatMulShape, kMatMul),
+    Row("SparseMatMul", kPreferred, MatMulShape, kMatMul),
+    Row("_FusedMatMul", kFallback, MatMulShape,
+        [](Lowering& op) -> Results { return ApplyFusedOps(op, MatMul(op), 1); }),
+    Row("BatchMatMul", kBase, BatchMatMulShape<false>, BatchMatMul),
+    Row("BatchMatMulV2", kFallback, BatchMatMulShape<true>, BatchMatMul),
+    Row("BatchMatMulV3", kFallback, BatchMatMulShape<true>, BatchMatMul),
 };
 
 }  // namespace

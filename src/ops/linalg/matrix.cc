@@ -62,6 +62,11 @@ Value Hermitian(Value x, bool lower) {
   return Select(Eq(row, column), Convert(Real(x), x.type()), mirrored);
 }
 
+Value AllInMatrix(Value flags) {
+  const Value all = Reduce(flags, Combiner::kAnd, {flags.rank() - 2, flags.rank() - 1});
+  return Reshape(all, Joined(all.dims(), {1, 1}));
+}
+
 Value TimesReal(Value x, Value factor) {
   return IsComplex(x.type()) ? Complex(Real(x) * factor, Imag(x) * factor) : x * factor;
 }

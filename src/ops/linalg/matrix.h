@@ -30,6 +30,8 @@ Value IdentityMatrices(Builder& builder, DType type, Ints dims);
 Value MainDiagonal(Value x);
 // The Hermitian matrices that have x's lower, or upper, triangle.
 Value Hermitian(Value x, bool lower);
+// Whether all of a matrix's flags are set, with two last axes of size one.
+Value AllInMatrix(Value flags);
 // x times, or over, a real array; a complex x is treated part by part.
 Value TimesReal(Value x, Value factor);
 Value OverReal(Value x, Value divisor);

@@ -111,9 +111,17 @@ Results AvgPoolGrad(Lowering& op) {
 
 // ---- Maxima. The gradients take the pool's input and output, then a gradient.
 
+// Unlike Max, this passes over NaN, as TensorFlow's kernels do.
+Value AtLeast(Value x, Value lowest) {
+  return IsFloat(x.type()) ? Select(Gt(x, lowest), x, lowest) : x;
+}
+
 Value MaxPool(const Lowering& op, const Sliding& pool) {
   if (Product(pool.output) == 0) return Zeros(op);
-  return ReduceWindow(op.input(0), Combiner::kMax, pool.window);
+  Builder& builder = op.builder();
+  const Value lowest = LowestFinite(builder, op.input(0).type());
+  return ReduceWindow(AtLeast(op.input(0), lowest), lowest,
+                      builder.ScalarFunction(Combiner::kMax, lowest.type()), pool.window);
 }
 
 // The flat index of each window's first element that `matches`, or else `x.size()`.
@@ -138,7 +146,7 @@ Results MaxPoolGrad(Lowering& op) {
   Builder& builder = op.builder();
   const Value wide = Widen(x);
   const ComputationId keep_first = builder.ScalarFunction(
-      {wide.type(), wide.type()}, [](ValueSpan pair) -> Values { return {Ge(pair[0], pair[1])}; });
+      {wide.type(), wide.type()}, [](ValueSpan pair) -> Values { return {Not(Lt(pair[0], pair[1]))}; });
   return Convert(
       SelectAndScatter(wide, keep_first, Pool(op, x.dims()).window, dy, ScalarLike(dy, 0),
                        builder.ScalarFunction(Combiner::kAdd, dy.type())),

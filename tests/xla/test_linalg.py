@@ -235,6 +235,6 @@ test_transforms = table(
         Op("IRFFT", normal(2, 6, dtype="complex128"), [8], Treal="float64"),
         Op("IRFFT2D", spectrum(3, 4), [3, 4]),
         Op("IRFFT3D", spectrum(2, 3, 5), [2, 3, 5]),
-        Op("RFFT2D", normal(4), [4, 4], refused="at least"),
+        Op("RFFT2D", normal(4), [4, 4], refused="rank 2 or more"),
     ]
 )

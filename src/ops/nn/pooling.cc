@@ -111,17 +111,18 @@ Results AvgPoolGrad(Lowering& op) {
 
 // ---- Maxima. The gradients take the pool's input and output, then a gradient.
 
-// Unlike Max, this passes over NaN, as TensorFlow's kernels do.
+// Unlike Max, this passes over NaN, as TensorFlow's kernels do in two dimensions.
 Value AtLeast(Value x, Value lowest) {
   return IsFloat(x.type()) ? Select(Gt(x, lowest), x, lowest) : x;
 }
 
-Value MaxPool(const Lowering& op, const Sliding& pool) {
-  if (Product(pool.output) == 0) return Zeros(op);
+Results MaxPool(Lowering& op) {
+  if (Product(op.output_dims()) == 0) return Zeros(op);
   Builder& builder = op.builder();
-  const Value lowest = LowestFinite(builder, op.input(0).type());
-  return ReduceWindow(AtLeast(op.input(0), lowest), lowest,
-                      builder.ScalarFunction(Combiner::kMax, lowest.type()), pool.window);
+  const Value x = op.input(0);
+  const Value lowest = LowestFinite(builder, x.type());
+  return ReduceWindow(x.rank() == 4 ? AtLeast(x, lowest) : x, lowest,
+                      builder.ScalarFunction(Combiner::kMax, x.type()), Pool(op, x.dims()).window);
 }
 
 // The flat index of each window's first element that `matches`, or else `x.size()`.
@@ -145,8 +146,9 @@ Results MaxPoolGrad(Lowering& op) {
   if (dy.size() == 0 || x.size() == 0) return Zeros(op);
   Builder& builder = op.builder();
   const Value wide = Widen(x);
-  const ComputationId keep_first = builder.ScalarFunction(
-      {wide.type(), wide.type()}, [](ValueSpan pair) -> Values { return {Not(Lt(pair[0], pair[1]))}; });
+  const ComputationId keep_first =
+      builder.ScalarFunction({wide.type(), wide.type()},
+                             [](ValueSpan pair) -> Values { return {Not(Lt(pair[0], pair[1]))}; });
   return Convert(
       SelectAndScatter(wide, keep_first, Pool(op, x.dims()).window, dy, ScalarLike(dy, 0),
                        builder.ScalarFunction(Combiner::kAdd, dy.type())),
@@ -188,10 +190,14 @@ Value ImageOffsets(const Lowering& op, DType type, Ints pooled) {
 Results MaxPoolWithArgmax(Lowering& op) {
   const Value x = op.input(0);
   const Sliding pool = Pool(op, x.dims());
-  const Value y = MaxPool(op, pool);
-  const Value patches = Patches(x, pool, 0);
-  const Value first = FirstMatch(x, pool, Eq(patches, InsertAxis(y, 4)) | IsNan(patches));
-  return {y, Convert(first - ImageOffsets(op, first.type(), y.dims()), op.output_type(1))};
+  const Value lowest = Lowest(op.builder(), x.type());
+  const Value patches = Patches(x, pool, lowest);
+  const Value largest = InsertAxis(Reduce(AtLeast(patches, lowest), Combiner::kMax, {4}), 4);
+  // Nothing is larger than a NaN that comes first.
+  const Value start = FirstMatch(x, pool, op.builder().Scalar(kBool, 1));
+  const Value at =
+      Select(IsNan(TakeFlat(x, start)), start, FirstMatch(x, pool, Eq(patches, largest)));
+  return {TakeFlat(x, at), Convert(at - ImageOffsets(op, at.type(), at.dims()), op.output_type(1))};
 }
 
 Value ArgmaxPlaces(const Lowering& op) {
@@ -203,9 +209,6 @@ Results MaxPoolGradWithArgmax(Lowering& op) {
   return Reshape(Put(zeros, ArgmaxPlaces(op), op.input(1), Combiner::kAdd), op.output_dims());
 }
 
-constexpr LowerRule kMaxPool = [](Lowering& op) -> Results {
-  return MaxPool(op, Pool(op, op.shape(0).dims()));
-};
 constexpr InputSet kWindowInputs = {-2, -1};
 
 constexpr OpSpec kOps[] = {
@@ -221,13 +224,13 @@ constexpr OpSpec kOps[] = {
      .constant_inputs = {0},
      .shape = AvgPoolGradShape,
      .lower = AvgPoolGrad},
-    {.name = "MaxPool", .tier = kPreferred, .shape = PoolShape, .lower = kMaxPool},
-    {.name = "MaxPool3D", .tier = kPreferred, .shape = PoolShape, .lower = kMaxPool},
+    {.name = "MaxPool", .tier = kPreferred, .shape = PoolShape, .lower = MaxPool},
+    {.name = "MaxPool3D", .tier = kPreferred, .shape = PoolShape, .lower = MaxPool},
     {.name = "MaxPoolV2",
      .tier = kFallback,
      .constant_inputs = kWindowInputs,
      .shape = PoolShape,
-     .lower = kMaxPool},
+     .lower = MaxPool},
     {.name = "MaxPoolGrad", .tier = kPreferred, .shape = MaxPoolGradShape, .lower = MaxPoolGrad},
     {.name = "MaxPool3DGrad", .shape = MaxPoolGradShape, .lower = MaxPool3DGrad},
     {.name = "MaxPoolGradV2",

@@ -15,8 +15,11 @@ namespace {
 
 using enum Opcode;
 
-// Larger arrays are known whole or not at all.
-constexpr int64_t kMaxFollowedElements = 512;
+// Arrays as short as a shape are followed element by element. So are small ones of integers, up to
+// a total for each builder. Others are known whole or not at all.
+constexpr int64_t kShortElements = 16;
+constexpr int64_t kSmallElements = 512;
+constexpr int64_t kFollowingBudget = int64_t{1} << 20;
 // Elements that one builder's evaluator computes in all, beyond those of small arrays.
 constexpr int64_t kElementBudget = int64_t{1} << 26;
 // Instructions that one loop or conditional may run, with all that is inside it.
@@ -42,8 +45,9 @@ struct Multiple {
   bool operator==(const Multiple&) const = default;
 };
 
-bool IsSmall(const Type& type) {
-  return IsArray(type) && type.size <= kMaxFollowedElements && type.dynamic_axes == 0;
+bool MayBeFollowed(const Type& type) {
+  return IsArray(type) && type.dynamic_axes == 0 &&
+         type.size <= (kBits.contains(type.element) ? kSmallElements : kShortElements);
 }
 
 bool IsPassedOn(Opcode opcode) {
@@ -62,7 +66,7 @@ size_t ChosenOperand(const Instruction& it, const Fact& selector) {
 
 // Whether anything can be told of the result when only some elements of this operand are known.
 bool FollowsElements(const Instruction& it, size_t operand) {
-  if (!IsSmall(*it.type)) return false;
+  if (!MayBeFollowed(*it.type)) return false;
   if (it.info().nature == Nature::kMovement) return IsMoved(it, operand);
   return it.info().nature == Nature::kElementwise || (it.opcode == kReduce && operand == 0) ||
          (it.opcode == kScatter && operand != 1);
@@ -126,7 +130,7 @@ class Evaluator {
       if (const size_t chosen = ChosenOperand(it, *Find(operands[0])))
         return unless_found(operands[chosen]);
     }
-    if (it.varying != 0 && !IsSmall(*it.type) && !IsPassedOn(it.opcode)) return std::nullopt;
+    if (it.varying != 0 && !MayBeFollowed(*it.type) && !IsPassedOn(it.opcode)) return std::nullopt;
     for (; visit.next < 2 * operands.size(); ++visit.next) {
       const size_t position = visit.next % operands.size();
       const bool is_first_round = visit.next < operands.size();
@@ -146,7 +150,12 @@ class Evaluator {
     if (IsArray(*it.type) && it.type->size == 0)
       return {Tensor(it.type->element, it.type->shape.dims())};
     Fact fact = it.type->dynamic_axes == 0 ? Derive(it, operands) : Fact();
-    if (fact.is_followed() || !IsSmall(*it.type)) return fact;
+    if (fact.is_known() || !MayBeFollowed(*it.type)) return fact;
+    if (it.type->size > kShortElements) {
+      following_left_ -= it.type->size;
+      if (following_left_ < 0) return {};
+    }
+    if (fact.is_followed()) return fact;
     fact.values = Tensor(it.type->element, it.type->shape.dims());
     fact.terms = Tensor(DType::kI64, it.type->shape.dims());
     for (int64_t i = 0; i < it.type->size; ++i) fact.terms.SetInt(i, NewSymbol());
@@ -199,7 +208,7 @@ class Evaluator {
     if (!stays_splat && it.opcode != kReshape && !Afford(*it.type)) return {};
     if (nature == Nature::kElementwise) return {FoldElementwise(it, values)};
     if (nature == Nature::kMovement) return {FoldMovement(it, values)};
-    int64_t budget = elements_left_ + (kMaxFollowedElements * kMaxFollowedElements);
+    int64_t budget = elements_left_ + (kSmallElements * kSmallElements);
     std::vector<Tensor> results = FoldComputed(module_, it, values, budget);
     elements_left_ = std::clamp<int64_t>(budget, 0, elements_left_);
     Fact tuple;
@@ -210,7 +219,7 @@ class Evaluator {
   bool Afford(const Type& type) {
     if (!IsArray(type))
       return std::ranges::all_of(type.parts, [&](const Type* part) { return Afford(*part); });
-    if (IsSmall(type)) return true;
+    if (type.size <= kSmallElements) return true;
     if (type.size > elements_left_ || type.size * ByteWidth(type.element) > kMaxFoldedBytes)
       return false;
     elements_left_ -= type.size;
@@ -345,6 +354,7 @@ class Evaluator {
   absl::flat_hash_map<InstructionId, const Fact*> found_;
   std::vector<Multiple> multiples_{1};
   int64_t elements_left_ = kElementBudget;
+  int64_t following_left_ = kFollowingBudget;
   int64_t steps_left_ = 0;
 };
 

@@ -16,7 +16,10 @@ void ForEachIndex(Ints dims, Visit visit) {
   Dims index(dims.size(), 0);
   for (int64_t flat = 0, size = Product(dims); flat < size; ++flat) {
     visit(Ints(index), flat);
-    for (size_t a = dims.size(); a-- > 0 && ++index[a] == dims[a];) index[a] = 0;
+    for (size_t a = dims.size(); a-- > 0;) {
+      if (++index[a] < dims[a]) break;
+      index[a] = 0;
+    }
   }
 }
 

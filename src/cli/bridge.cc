@@ -30,6 +30,7 @@ struct BridgeFlags {
   std::string hlo_dir;
   std::vector<std::string> fetches;
   BridgeOptions options;
+  bool compile_and_run = false;
   bool quiet = false;
   bool time = false;
 };
@@ -73,6 +74,7 @@ void RunBridge(BridgeFlags& flags) {
   std::vector<std::string>& fetches = options.interface.fetches;
   fetches.insert(fetches.end(), flags.fetches.begin(), flags.fetches.end());
   options.rollout = Rollout::kEnabled;
+  if (flags.compile_and_run) options.launch = Launch::kCompileAndRun;
   options.emit_hlo = !flags.hlo_dir.empty();
 
   Model model = flags.model.Read();
@@ -107,6 +109,8 @@ Command BridgeCommand() {
                 {"--signature", &flags->signature, "Keep the inputs and outputs of this signature"},
                 {"--auto-cluster", &flags->options.auto_cluster,
                  "Cluster nodes that nobody marked"},
+                {"--compile-and-run", &flags->compile_and_run,
+                 "Emit _XlaCompile and _XlaRun in place of XlaLaunch"},
                 {"--hlo-dir", &flags->hlo_dir, "A folder for each cluster's FUNCTION.hlo.pb"},
                 {"--time", &flags->time, "Add the time of each pass to the summary"},
                 {"-q,--quiet", &flags->quiet, "Print no summary"}},

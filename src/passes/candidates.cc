@@ -25,8 +25,8 @@ bool Has(absl::Span<const DType> types, DType type) { return std::ranges::count(
 
 // XLA's versions are far slower than the ordinary kernels, or less accurate.
 bool IsBetterOnHost(std::string_view op) {
-  return IsOneOf(op, {"MatrixInverse", "MatrixSolve", "Qr", "ResizeBilinear", "ResizeBilinearGrad",
-                      "SelfAdjointEigV2", "Svd"});
+  return IsOneOf(
+      op, {"MatrixInverse", "MatrixSolve", "Qr", "ResizeBilinearGrad", "SelfAdjointEigV2", "Svd"});
 }
 
 bool Draws(std::string_view op) {

@@ -38,15 +38,28 @@ struct Group {
   uint32_t level = 0;
   uint32_t rank = 0;  // In a topological order of the groups.
   int size = 0;
-  bool writes = false;
   bool reads_after_write = false;
+  std::vector<NodeId> writers;
 };
 using Link = std::pair<uint32_t, uint32_t>;
 
+// Moves the shorter list to the end of the longer.
+template <typename T>
+void Absorb(std::vector<T>& kept, std::vector<T> added) {
+  if (added.size() > kept.size()) added.swap(kept);
+  kept.insert(kept.end(), added.begin(), added.end());
+}
+
 class Contraction {
  public:
-  Contraction(std::vector<Group> groups, const std::vector<Link>& links, int max_nodes)
-      : groups_(std::move(groups)),
+  Contraction(const Graph& graph, const NodeTable<Affinity>& affinity,
+              const NodeTable<uint32_t>& group_of, std::vector<Group> groups,
+              const std::vector<Link>& links, int max_nodes)
+      : graph_(graph),
+        affinity_(affinity),
+        group_of_(group_of),
+        reached_(graph),
+        groups_(std::move(groups)),
         sets_(groups_.size()),
         next_(groups_.size()),
         previous_(groups_.size()),
@@ -76,32 +89,49 @@ class Contraction {
   bool TryToMerge(const Link& link) {
     const uint32_t from = sets_.Find(link.first);
     const uint32_t to = sets_.Find(link.second);
-    const Group a = groups_[from];
-    const Group b = groups_[to];
+    const Group& a = groups_[from];
+    const Group& b = groups_[to];
     if (--budget_ <= 0 || from == to || a.size > max_nodes_ - b.size ||
-        (a.scope != b.scope && a.scope != 0 && b.scope != 0) || (a.writes && b.reads_after_write)) {
+        (a.scope != b.scope && a.scope != 0 && b.scope != 0)) {
       return true;
     }
     std::vector<uint32_t> after;
     std::vector<uint32_t> before;
     if (!Search(next_, from, to, after)) return false;
+    if (b.reads_after_write && WriteLeadsToRead(from, to)) return true;
     if (!after.empty()) Search(previous_, to, from, before);
     const uint32_t rank = after.empty() ? b.rank : Reorder(before, {a.rank, b.rank}, after);
 
     const uint32_t merged = sets_.Join(from, to);
-    groups_[merged] = {.color = a.color,
-                       .scope = std::max(a.scope, b.scope),
-                       .rank = rank,
-                       .size = a.size + b.size,
-                       .writes = a.writes || b.writes,
-                       .reads_after_write = a.reads_after_write || b.reads_after_write};
-    for (Lists* lists : {&next_, &previous_}) {
-      std::vector<uint32_t>& kept = (*lists)[merged];
-      std::vector<uint32_t> added = std::move((*lists)[std::max(from, to)]);
-      if (added.size() > kept.size()) added.swap(kept);
-      kept.insert(kept.end(), added.begin(), added.end());
-    }
+    const uint32_t gone = std::max(from, to);
+    Group& group = groups_[merged];
+    group.scope = std::max(a.scope, b.scope);
+    group.rank = rank;
+    group.size = a.size + b.size;
+    group.reads_after_write = a.reads_after_write || b.reads_after_write;
+    Absorb(group.writers, std::move(groups_[gone].writers));
+    Absorb(next_[merged], std::move(next_[gone]));
+    Absorb(previous_[merged], std::move(previous_[gone]));
     return true;
+  }
+
+  // For two groups that no path joins through a third.
+  bool WriteLeadsToRead(uint32_t from, uint32_t to) {
+    ++search_;
+    std::vector<NodeId> pending = groups_[from].writers;
+    budget_ -= std::ssize(pending);
+    while (!pending.empty()) {
+      const NodeId node = pending.back();
+      pending.pop_back();
+      for (const Edge use : graph_.uses(node)) {
+        --budget_;
+        const uint32_t group = sets_.Find(group_of_[use.to]);
+        if (group != from && group != to) continue;
+        if (affinity_[use.to].use.reads) return true;
+        if (std::exchange(reached_[use.to], search_) != search_) pending.push_back(use.to);
+      }
+    }
+    return false;
   }
 
   // Collects what `start` leads to among the groups ranked between it and `goal`. Fails if one of
@@ -138,6 +168,10 @@ class Contraction {
     return ranks[before.size()];
   }
 
+  const Graph& graph_;
+  const NodeTable<Affinity>& affinity_;
+  const NodeTable<uint32_t>& group_of_;
+  NodeTable<uint32_t> reached_;
   std::vector<Group> groups_;
   DisjointSets sets_;
   Lists next_;
@@ -155,6 +189,7 @@ class Partitioner {
         affinity_(affinity),
         max_nodes_(max_nodes),
         states_(graph),
+        group_of_(graph),
         components_(graph.node_limit()) {}
 
   Partition Run(absl::Span<const NodeId> order) {
@@ -167,7 +202,7 @@ class Partitioner {
     std::vector<uint32_t> numbers(groups_.size(), kUngrouped);
     for (const NodeId node : graph_.nodes()) {
       if (affinity_[node].color == 0) continue;
-      uint32_t& number = numbers[merged.Find(states_[node].group)];
+      uint32_t& number = numbers[merged.Find(group_of_[node])];
       if (number == kUngrouped) number = result.count++;
       result.group[node] = number;
     }
@@ -177,7 +212,6 @@ class Partitioner {
  private:
   struct State {
     uint32_t level = 0;
-    uint32_t group = 0;
     bool placed = false;
     bool follows_write = false;           // A write is, or leads to, this node.
     bool follows_write_in_level = false;  // The same, within its level.
@@ -221,29 +255,29 @@ class Partitioner {
     std::vector<uint32_t> open(graph_.node_limit(), kUngrouped);
     bool was_cut = false;
     for (const NodeId node : order) {
-      State& state = states_[node];
+      const State& state = states_[node];
       uint32_t& current = open[components_.Find(Index(node))];
       if (current == kUngrouped || groups_[current].size >= max_nodes_) {
         was_cut |= current != kUngrouped;
         current = groups_.size();
         groups_.push_back({affinity_[node].color, affinity_[node].scope, state.level});
       }
-      Group& group = groups_[state.group = current];
+      Group& group = groups_[group_of_[node] = current];
       ++group.size;
-      group.writes |= affinity_[node].use.writes;
+      if (affinity_[node].use.writes) group.writers.push_back(node);
       group.reads_after_write |= state.reads_after_write;
     }
     if (was_cut) LinkPieces(order);
     for (auto& [from, to] : links_) {
-      from = states_[NodeId{from}].group;
-      to = states_[NodeId{to}].group;
+      from = group_of_[NodeId{from}];
+      to = group_of_[NodeId{to}];
     }
   }
 
   void LinkPieces(absl::Span<const NodeId> order) {
     for (const NodeId node : order) {
       for (const Edge edge : graph_.inputs(node)) {
-        if (states_[edge.from].group != states_[node].group &&
+        if (group_of_[edge.from] != group_of_[node] &&
             components_.Find(Index(edge.from)) == components_.Find(Index(node))) {
           links_.emplace_back(Index(edge.from), Index(node));
         }
@@ -272,13 +306,15 @@ class Partitioner {
     links_.erase(std::ranges::unique(links_).begin(), links_.end());
     std::vector<Link> pending;
     std::ranges::copy_if(links_, std::back_inserter(pending), joins_one_color);
-    return Contraction(groups_, links_, max_nodes_).Run(std::move(pending));
+    return Contraction(graph_, affinity_, group_of_, groups_, links_, max_nodes_)
+        .Run(std::move(pending));
   }
 
   const Graph& graph_;
   const NodeTable<Affinity>& affinity_;
   int max_nodes_;
   NodeTable<State> states_;
+  NodeTable<uint32_t> group_of_;
   DisjointSets components_;
   std::vector<NodeId> sources_;
   std::vector<Group> groups_;

@@ -6,10 +6,12 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tensorflow/compiler/tf2xla/xla_op_kernel.h"
@@ -19,7 +21,6 @@
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/grappler/grappler_item.h"
 #include "tensorflow/core/grappler/optimizers/custom_graph_optimizer_registry.h"
-#include "tensorflow/core/platform/fingerprint.h"
 #include "trestle/c_api.h"
 
 namespace trestle {
@@ -68,8 +69,11 @@ void Dump(absl::string_view stem, absl::string_view extension, absl::string_view
   if (folder == nullptr) return;
   const absl::Status status = tf::WriteStringToFile(
       tf::Env::Default(),
-      absl::StrCat(folder, "/", stem, ".", absl::Hex(tf::Fingerprint32(bytes)), extension), bytes);
-  if (!status.ok()) LogOnce("cannot write to TRESTLE_DUMP_DIR", absl::StatusCodeToString(status.code()));
+      absl::StrCat(folder, "/", stem, ".", absl::Hex(std::hash<std::string_view>()(bytes)),
+                   extension),
+      bytes);
+  if (!status.ok())
+    LogOnce("cannot write to TRESTLE_DUMP_DIR", absl::StatusCodeToString(status.code()));
 }
 
 // ---- The op.
@@ -94,7 +98,9 @@ class TrestleCall : public tf::XlaOpKernel {
     OP_REQUIRES_OK(context, context->GetAttr("Tconstants", &constant_types_));
   }
 
-  void Compile(tf::XlaOpKernelContext* context) override { OP_REQUIRES_OK(context, Call(*context)); }
+  void Compile(tf::XlaOpKernelContext* context) override {
+    OP_REQUIRES_OK(context, Call(*context));
+  }
 
  private:
   // A computation by the convention of TensorFlow's runtime.
@@ -153,7 +159,8 @@ class TrestleCall : public tf::XlaOpKernel {
                                            const std::vector<tf::XlaArgument>& arguments) const {
     const tf::FunctionLibraryDefinition& library = *context.compiler()->options().flib_def;
     const tf::FunctionDef* function = library.Find(function_.name());
-    if (function == nullptr) return absl::NotFoundError(function_.name() + " is not in the library");
+    if (function == nullptr)
+      return absl::NotFoundError(function_.name() + " is not in the library");
     tf::GraphDef graph;
     *graph.mutable_library() = library.ReachableDefinitions(*function).ToProto();
     *graph.mutable_library()->add_function() = *function;
@@ -230,7 +237,8 @@ tf::FunctionDef Wrapper(const tf::NodeDef& launch, const tf::FunctionDef& cluste
 void WrapClusters(tf::GraphDef& graph) {
   tf::FunctionDefLibrary& library = *graph.mutable_library();
   absl::flat_hash_map<std::string, const tf::FunctionDef*> functions;
-  for (const auto& function : library.function()) functions[function.signature().name()] = &function;
+  for (const auto& function : library.function())
+    functions[function.signature().name()] = &function;
   for (tf::NodeDef& node : *graph.mutable_node()) {
     if (node.op() != "XlaLaunch" || node.mutable_attr()->erase("_trestle") == 0) continue;
     tf::NameAttrList& callee = *(*node.mutable_attr())["function"].mutable_func();
@@ -310,8 +318,8 @@ class Optimizer : public tf::grappler::CustomGraphOptimizer {
 
 bool RegisterOptimizer() {
   // These two run first, and would fuse ops into kernels that XLA does not have.
-  tf::grappler::ConfigList others(
-      false, {{"remapping", tf::RewriterConfig::OFF}, {"arithmetic_optimization", tf::RewriterConfig::OFF}});
+  tf::grappler::ConfigList others(false, {{"remapping", tf::RewriterConfig::OFF},
+                                          {"arithmetic_optimization", tf::RewriterConfig::OFF}});
   for (const char* device : {"CPU", "GPU"}) {
     tf::grappler::PluginGraphOptimizerRegistry::RegisterPluginOptimizerOrDie(
         [] { return new Optimizer; }, device, others);

@@ -136,7 +136,7 @@ Results LowerInplace(Lowering& op) {
 }
 
 Shapes ScatterNdShape(Op& op) {
-  const Shape shape = op.known_shape(2);
+  Shape shape = op.known_shape(2);
   RequireNdUpdates(shape, op.shape(0), op.shape(1));
   return shape;
 }
@@ -155,7 +155,7 @@ Dims SparseIndexDims(const Shape& indices) {
 
 Shapes SparseToDenseShape(Op& op) {
   const Dims indices = SparseIndexDims(op.shape(0));
-  const Shape dense = op.known_shape(1);
+  Shape dense = op.known_shape(1);
   Require(Compatible(indices[1], dense.rank()), "indices of shape {} do not fit shape {}",
           op.shape(0), dense);
   if (op.shape(2).rank() != 0) RequireUpdates(op.shape(2), Dims{indices[0]});

@@ -109,7 +109,7 @@ Value Transposed(Lowering& op) { return Transpose(op.input(0), Permutation(op.in
 
 Shapes BroadcastToShape(Op& op) {
   const Shape& x = op.shape(0);
-  const Shape target = op.known_shape(1);
+  Shape target = op.known_shape(1);
   if (!target.has_rank()) return target;
   Require(x.rank() <= target.rank(), "shape {} cannot broadcast to {}", x, target);
   Dims dims = target.dims();

@@ -346,7 +346,7 @@ Results LowerStridedSlice(Lowering& op) {
 }
 
 Shapes StridedSliceGradShape(Op& op) {
-  const Shape x = op.known_shape(0);
+  Shape x = op.known_shape(0);
   const Shape window = WindowShape(op, x);
   Require(Compatible(window, op.shape(4)), "dy has shape {}, but the slice has shape {}",
           op.shape(4), window);

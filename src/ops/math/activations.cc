@@ -18,10 +18,9 @@ Results LowerLeaky(Lowering& op) {
   return Select(Gt(op.input(-1), 0), x, x * double{op.attr("alpha").real()});
 }
 
-// These take the incoming gradient, then the activation's input x or its output y. The masks are
-// multiplied in, so a gradient that is not finite spreads even where the slope is zero.
-Value ReluGrad(Value dy, Value x) { return dy * Convert(Gt(x, 0), dy.type()); }
-Value Relu6Grad(Value dy, Value x) { return dy * Convert(Gt(x, 0) & Lt(x, 6), dy.type()); }
+// These take the incoming gradient, then the activation's input x or its output y.
+Value ReluGrad(Value dy, Value x) { return Masked(dy, Gt(x, 0)); }
+Value Relu6Grad(Value dy, Value x) { return Masked(dy, Gt(x, 0) & Lt(x, 6)); }
 Value EluGrad(Value dy, Value y) { return Select(Lt(y, 0), dy * (y + 1), dy); }
 Value SeluGrad(Value dy, Value y) {
   return dy * Select(Lt(y, 0), y + kSeluScaledAlpha, kSeluScale);

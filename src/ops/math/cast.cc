@@ -20,7 +20,8 @@ Results LowerCast(Lowering& op) {
   const bool can_truncate =
       IsFloat(RealType(x.type())) && IsFloat(RealType(to)) && (to != kBF16 || x.type() == kF32);
   if (can_truncate && op.attr("Truncate").boolean()) x = Truncated(x, RealType(to));
-  return Convert(x, to);
+  // A complex number is true if its real part is.
+  return Convert(to == kBool ? Real(x) : x, to);
 }
 
 Shapes BitcastShape(Op& op) {

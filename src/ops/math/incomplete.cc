@@ -123,7 +123,7 @@ Value Igamma(Value a, Value x) { return Select(Eq(x, 0), 0, RegularizedGamma<fal
 Value RelativeSlope(Value a, Value x) {
   const GammaTail tail = TailOf(a, x, true);
   const Value slope = tail.ratio.slope + tail.ratio.value * (Log(x) - Digamma(a));
-  return Select(Eq(x, 0) | (Eq(x, kInfinity) & tail.upper), 0, Select(tail.upper, -slope, slope));
+  return Select(Eq(x, 0) | (Eq(x, kInfinity) & Gt(a, 0)), 0, Select(tail.upper, -slope, slope));
 }
 
 Value IgammaGradA(Value a, Value x) {
@@ -140,12 +140,12 @@ Value RandomGammaGrad(Value a, Value x) {
 
 Value Betainc(Value given_a, Value given_b, Value given_x) {
   // The fraction converges quickly left of the mean, and I(a, b, x) = 1 - I(b, a, 1 - x).
-  const Value valid = Gt(given_a, 0) & Gt(given_b, 0) & Ge(given_x, 0) & Le(given_x, 1);
+  const Value inside = Gt(given_a, 0) & Gt(given_b, 0) & Gt(given_x, 0) & Lt(given_x, 1);
   const Value total = given_a + given_b;
   const Value mirror = Gt(given_x, (given_a + 1) / (total + 2));
   const Value a = Select(mirror, given_b, given_a);
   const Value b = Select(mirror, given_a, given_b);
-  const Value x = Select(valid, Select(mirror, 1 - given_x, given_x), kNan);
+  const Value x = Select(inside, Select(mirror, 1 - given_x, given_x), kNan);
 
   // Every b(n) is 1, and a(n) has one form for odd n = 2m + 1 and another for even n = 2m.
   const Sloped fraction = SumOfTerms({FullLike(x, 1)}, [&](Value n, const Sloped& d) {
@@ -159,7 +159,8 @@ Value Betainc(Value given_a, Value given_b, Value given_x) {
   const Value log_beta = Lgamma(given_a) + Lgamma(given_b) - Lgamma(total);
   const Value log_scale = given_a * Log(given_x) + given_b * Log1p(-given_x) - log_beta;
   const Value share = Exp(log_scale) * fraction.value / a;
-  return Select(valid, Select(mirror, 1 - share, share), kNan);
+  const Value at_end = (Eq(given_x, 0) | Eq(given_x, 1)) & Not(Le(given_a, 0) | Le(given_b, 0));
+  return Select(inside, Select(mirror, 1 - share, share), Select(at_end, given_x, kNan));
 }
 
 // Each operand is a scalar or has the shape of the result.

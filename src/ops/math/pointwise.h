@@ -56,6 +56,10 @@ constexpr OpSpec Binary(std::string_view name, Tier tier, TypeSet types = kArray
 
 inline Value Square(Value x) { return x * x; }
 
+// x times a mask of ones and zeros, so NaN where x is not finite and the mask is zero. XLA would
+// simplify the product itself to a choice between x and zero.
+inline Value Masked(Value x, Value mask) { return Select(mask, x, x * 0); }
+
 // x / y, correctly rounded, for a quotient that is about to be rounded to a whole number. XLA
 // multiplies by the reciprocal of a constant divisor, and 49 * (1 / 49) is below 1. Making the
 // divisor depend on x, in a way that changes no result, prevents that.

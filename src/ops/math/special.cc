@@ -183,13 +183,13 @@ Value Erfc(Value x) {
 Value ErfInv(Value x) {
   const Value size = Abs(x);
   const Value inside = ErfInvWith(x, -Log((1 - size) * (1 + size)));
-  return Select(Ge(size, 1), x * kInfinity, inside);
+  return Select(Eq(size, 1), x * kInfinity, inside);
 }
 
 Value Ndtri(Value p) {
   const Value x = 2 * p - 1;
   const Value inside = sqrt2 * ErfInvWith(x, -Log(4 * p * (1 - p)));
-  return Select(Le(p, 0) | Ge(p, 1), x * kInfinity, inside);
+  return Select(Eq(p, 0) | Eq(p, 1), x * kInfinity, inside);
 }
 
 // Below zero, |Gamma(x) Gamma(-x)| = pi / |x sin(pi x)|.

@@ -109,12 +109,11 @@ Results LowerFakeQuantGradient(Lowering& op) {
   const Grid grid = NudgedGrid<kFrom>(op);
   const Value dy = op.input(0);
   const Value x = op.input(1);
-  const auto masked = [&](Value mask) { return dy * Convert(mask, kF32); };
-  const Value dx = masked((Ge(x, grid.range.low) & Le(x, grid.range.high)) | grid.unset);
+  const Value dx = Masked(dy, (Ge(x, grid.range.low) & Le(x, grid.range.high)) | grid.unset);
   if (kFrom == RangeFrom::kAttrs) return dx;
   const Dims axes = Sequence(0, x.rank() - grid.step.rank());
-  return {dx, Select(grid.unset, 0, Sum(masked(Lt(x, grid.range.low)), axes)),
-          Select(grid.unset, 0, Sum(masked(Gt(x, grid.range.high)), axes))};
+  return {dx, Select(grid.unset, 0, Sum(Masked(dy, Lt(x, grid.range.low)), axes)),
+          Select(grid.unset, 0, Sum(Masked(dy, Gt(x, grid.range.high)), axes))};
 }
 
 template <RangeFrom kFrom>
@@ -205,7 +204,7 @@ Shapes RoundTripGradShape(Op& op) {
 Results LowerRoundTripGrad(Lowering& op) {
   const Value x = Widen(op.input(1));
   const Range range = GivenRange(op, 2, AxisOf(op));
-  return {op.input(0) * Convert(Ge(x, range.low) & Le(x, range.high), op.type(0)),
+  return {Masked(op.input(0), Ge(x, range.low) & Le(x, range.high)),
           FullLike(op.input(2), 0), FullLike(op.input(3), 0)};
 }
 

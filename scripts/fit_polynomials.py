@@ -67,7 +67,9 @@ def bessel_fits(n: int) -> list[Fit]:
         def scaled(v: Real) -> Real:
             return function(1 / v - 4) * mp.sqrt(1 / v - 4)
 
-        return Fit(f"kBessel{name}", f"{meaning} sqrt(x), in 1 / (x + 4)", 0, 1 / (limit + 4), scaled)
+        return Fit(
+            f"kBessel{name}", f"{meaning} sqrt(x), in 1 / (x + 4)", 0, 1 / (limit + 4), scaled
+        )
 
     def i(x: Real) -> Real:
         return mp.besseli(n, x)
@@ -118,7 +120,9 @@ FITS = [
     Fit("kDawsonFar", f"{DAWSON}, in 1 / x^2", 0, 1 / 40, lambda v: dawson_ratio(v**-0.5)),
     Fit("kExpintNear", f"{EXPINT}, in 8 / (x + 8)", 3 / 16, 1, lambda v: expint_ratio(8 / v - 8)),
     Fit("kExpintFar", f"{EXPINT}, in 1 / x", 0, 1 / 32, lambda v: expint_ratio(1 / v)),
-    Fit("kDilogarithm", "Li2(1 - exp(-u)) / u", 0, 0.75, lambda u: mp.polylog(2, -mp.expm1(-u)) / u),
+    Fit(
+        "kDilogarithm", "Li2(1 - exp(-u)) / u", 0, 0.75, lambda u: mp.polylog(2, -mp.expm1(-u)) / u
+    ),
     Fit("kFresnelCos", "C(x) / x, in x^4", 0, 16, lambda v: fresnel(v**0.25).real / v**0.25),
     Fit("kFresnelSin", "S(x) / x^3, in x^4", 0, 16, lambda v: fresnel(v**0.25).imag / v**0.75),
     Fit("kFresnelReal", f"Re({ENVELOPE}), in 1 / x", 0, 0.5, lambda v: fresnel_envelope(v).real),
@@ -160,7 +164,9 @@ def declarations(fit: Fit) -> str:
         count = next(n for n in range(NODES - 4) if mp.norm(series[n:], 1) < least / 2**bits)
         numbers = ", ".join(f"{float(c):.{digits - 1}e}" for c in powers(series[:count], radius))
         lines.append(f"inline constexpr double {fit.name}{suffix}[] = {{")
-        lines += textwrap.wrap(numbers + "};", 100, initial_indent=" " * 4, subsequent_indent=" " * 4)
+        lines += textwrap.wrap(
+            numbers + "};", 100, initial_indent=" " * 4, subsequent_indent=" " * 4
+        )
     lines.append(f"inline constexpr Fit {fit.name} = {{{center}, {fit.name}32, {fit.name}64}};")
     return "\n".join(lines)
 

@@ -46,7 +46,22 @@ def with_signs(*results):
     return [*results, *(np.signbit(result) & (result == 0) for result in results)]
 
 
-ANALYTIC = ["Exp", "Expm1", "Log", "Log1p", "Sqrt", "Rsqrt", "Inv", "Reciprocal", "Square", "Sigmoid", "Sin", "Cos", "Tan", "Tanh"]
+ANALYTIC = [
+    "Exp",
+    "Expm1",
+    "Log",
+    "Log1p",
+    "Sqrt",
+    "Rsqrt",
+    "Inv",
+    "Reciprocal",
+    "Square",
+    "Sigmoid",
+    "Sin",
+    "Cos",
+    "Tan",
+    "Tanh",
+]
 COMPOSED = ["Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"]
 STEPS = ["Abs", "Neg", "Sign", "Ceil", "Floor", "Round", "Rint"]
 ACTIVATIONS = ["Relu", "Relu6", "LeakyRelu", "Softplus", "Softsign"]

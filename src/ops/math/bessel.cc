@@ -55,7 +55,8 @@ Value BesselK(Value x) {
   const Value logarithmic = Log(x) * Regular(kINear, kOrder, x);
   const Value near = Singular(kKNear, kOrder, x) + (kOrder == 0 ? -logarithmic : logarithmic);
   const Value far = Envelope(kKFar, kOrder, x);
-  const Value result = Select(Lt(x, 2), kScaled ? near * Exp(x) : near, kScaled ? far : far * Exp(-x));
+  const Value result =
+      Select(Lt(x, 2), kScaled ? near * Exp(x) : near, kScaled ? far : far * Exp(-x));
   return Select(Le(x, 0), kInfinity, result);
 }
 
@@ -63,16 +64,17 @@ Value BesselK(Value x) {
 template <int kOrder>
 Value BesselJ(Value x) {
   const Value size = Abs(x);
-  const Value far = Envelope(kWaveReal, kOrder, size) * Cos(size) -
-                    Envelope(kWaveImag, kOrder, size) * Sin(size);
+  const Value far =
+      Envelope(kWaveReal, kOrder, size) * Cos(size) - Envelope(kWaveImag, kOrder, size) * Sin(size);
   return Select(Lt(size, 4), Regular(kJNear, kOrder, x), WithParity(kOrder, x, far));
 }
 
 template <int kOrder>
 Value BesselY(Value x) {
-  const Value near = Singular(kYNear, kOrder, x) +
-                     2 * std::numbers::inv_pi * Log(x) * Regular(kJNear, kOrder, x);
-  const Value far = Envelope(kWaveReal, kOrder, x) * Sin(x) + Envelope(kWaveImag, kOrder, x) * Cos(x);
+  const Value near =
+      Singular(kYNear, kOrder, x) + 2 * std::numbers::inv_pi * Log(x) * Regular(kJNear, kOrder, x);
+  const Value far =
+      Envelope(kWaveReal, kOrder, x) * Sin(x) + Envelope(kWaveImag, kOrder, x) * Cos(x);
   return Select(Le(x, 0), -kInfinity, Select(Lt(x, 4), near, far));
 }
 

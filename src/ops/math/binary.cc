@@ -151,7 +151,7 @@ Value Choose(Value condition, Value then, Value otherwise) {
 // The condition is a scalar, a vector that picks whole rows, or has the shape of the choices.
 Shapes SelectShape(Op& op) {
   const Shape& condition = op.shape(0);
-  const Shape result = Merge(op.shape(1), op.shape(2));
+  Shape result = Merge(op.shape(1), op.shape(2));
   if (condition.rank() > 1) return Merge(condition, result);
   if (condition.rank() < 1 || !result.has_rank()) return result;
   Require(result.rank() > 0, "a condition of shape {} cannot choose between scalars", condition);
@@ -225,7 +225,7 @@ Shapes AccumulateShape(Op& op) {
 // ---- The cross product.
 
 Shapes CrossShape(Op& op) {
-  const Shape result = Merge(op.shape_at_least(0, 1), op.shape(1));
+  Shape result = Merge(op.shape_at_least(0, 1), op.shape(1));
   if (!result.has_rank()) return result;
   Require(Compatible(result.dim(-1), 3), "the last axis of {} must have size 3", result);
   Dims dims = result.dims();

@@ -70,7 +70,9 @@ Value Mean(Value x, Ints axes) {
 
   const DType counter = RealType(wide);
   int64_t fixed = 1;
-  for (const int64_t axis : axes) fixed *= x.is_dynamic(static_cast<int>(axis)) ? 1 : x.dim(axis);
+  for (const int64_t axis : axes) {
+    if (!x.is_dynamic(static_cast<int>(axis))) fixed = MultiplySizes(fixed, x.dim(axis));
+  }
   Value count = x.builder().Scalar(counter, fixed);
   for (const int64_t axis : axes) {
     if (x.is_dynamic(static_cast<int>(axis))) {

@@ -204,8 +204,8 @@ Shapes RoundTripGradShape(Op& op) {
 Results LowerRoundTripGrad(Lowering& op) {
   const Value x = Widen(op.input(1));
   const Range range = GivenRange(op, 2, AxisOf(op));
-  return {Masked(op.input(0), Ge(x, range.low) & Le(x, range.high)),
-          FullLike(op.input(2), 0), FullLike(op.input(3), 0)};
+  return {Masked(op.input(0), Ge(x, range.low) & Le(x, range.high)), FullLike(op.input(2), 0),
+          FullLike(op.input(3), 0)};
 }
 
 // ---- Quantize and Dequantize, to and from the levels of an integer type.

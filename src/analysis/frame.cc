@@ -41,6 +41,13 @@ const Function& Callee(const Graph& graph, std::string_view name) {
   }
 }
 
+// Before version 22, a scalar shape on a placeholder meant any shape. A graph without a version is
+// more likely written by hand than old.
+bool HasVagueShape(const Graph& graph, const Node& placeholder) {
+  const int version = graph.producer_version();
+  return version > 0 && version < 22 && placeholder.attr("shape").shape().rank() == 0;
+}
+
 Shape ItemShape(const Shape& rows) {
   return rows.rank() > 0 ? Shape(Ints(rows.dims()).subspan(1)) : Shape();
 }
@@ -233,6 +240,8 @@ void Frame::Infer(NodeId id, const Row& row, absl::Span<const Fact*> outputs) {
   } else if (row.role == Role::kMerge) {
     outputs[0] = MergedInputs(id);
     outputs[1] = pool.Of(Shape::Scalar());
+  } else if (row.role == Role::kPlaceholder && HasVagueShape(graph_, node)) {
+    outputs[0] = pool.unknown();
   } else if (row.role == Role::kElementShape && node.num_inputs() == 1) {
     const Shape element = fact(graph_.input(id, 0))->DeclaredContents();
     outputs[0] = element.has_rank() ? pool.Of(Dims{element.rank()}) : pool.unknown();
@@ -323,6 +332,7 @@ Frame::Row Inference::RowOf(const Form& of) {
     if (row.spec != nullptr && row.spec->shape == nullptr) row.spec = nullptr;
     const std::string_view op = form.op;
     row.is_literal = op == "Const";
+    if (op == "Placeholder") row.role = kPlaceholder;
     if (op == "_Arg") row.role = kArgument;
     if (op == "Merge" || op == "RefMerge") row.role = kMerge;
     if (op == "EmptyTensorList" || op == "TensorListReserve") row.role = kNewList;

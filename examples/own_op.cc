@@ -46,7 +46,8 @@ int main() {
     Graph graph = OrThrow(ReadGraphText(kGraph, {.op_list = kOpList}));
     OrThrow(InferShapes(graph, {.ops = ops}));
     const Interface interface{.feeds = {{.tensor = "x"}}, .fetches = {"y"}};
-    std::cout << ToString(graph) << OrThrow(Compile(graph, interface, {.ops = ops})).module.ToText();
+    std::cout << ToString(graph)
+              << OrThrow(Compile(graph, interface, {.ops = ops})).module.ToText();
   });
   std::cerr << status.message();
   return status.ok() ? 0 : 1;

@@ -308,7 +308,8 @@ const Fact* Frame::Result(RuleContext& context, const Row& row, int output,
   FactPool& pool = inference_.facts();
   if (context.output_type(output) != DType::kVariant) return pool.Of(known);
   if (row.role == Role::kNewList) return pool.EmptyList(known);
-  if (row.role == Role::kListOfRows) return pool.WithItem(pool.EmptyList(known), ItemShape(context.shape(0)));
+  if (row.role == Role::kListOfRows)
+    return pool.WithItem(pool.EmptyList(known), ItemShape(context.shape(0)));
   const Fact* source = nullptr;
   if (std::cmp_less(output, context.inner().size())) {
     source = context.inner()[output];
@@ -337,7 +338,8 @@ Frame::Row Inference::RowOf(const Form& of) {
     if (op == "Merge" || op == "RefMerge") row.role = kMerge;
     if (op == "EmptyTensorList" || op == "TensorListReserve") row.role = kNewList;
     if (op == "TensorListPushBack" || op == "TensorListSetItem") row.role = kStore;
-    if (op == "TensorListFromTensor" || op == "TensorListScatter" || op == "TensorListScatterV2") row.role = kListOfRows;
+    if (op == "TensorListFromTensor" || op == "TensorListScatter" || op == "TensorListScatterV2")
+      row.role = kListOfRows;
     if (op == "TensorListScatterIntoExistingList") row.role = kStoreRows;
     if (op == "TensorListElementShape") row.role = kElementShape;
     return row;

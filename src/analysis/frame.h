@@ -60,7 +60,8 @@ class Frame {
   // A node's rule, and what else its op calls for.
   enum class Role : uint8_t {
     kPlain,
-    kArgument, kPlaceholder,
+    kArgument,
+    kPlaceholder,
     kMerge,
     kNewList,
     kListOfRows,

@@ -248,7 +248,9 @@ class ConditionalConverter {
   void Convert(absl::Span<const NodeId> ends) {
     Outliner outliner(
         conversion_,
-        [this](NodeId node) { return ran_in_.contains(node) ? Outliner::Side::kOutside : SideOf(node); },
+        [this](NodeId node) {
+          return ran_in_.contains(node) ? Outliner::Side::kOutside : SideOf(node);
+        },
         [this](Port port) { return Exported(port); });
     const std::string_view name = graph_[ends[0]].name();
     std::array<Outliner::Part, 2> parts = {
@@ -270,18 +272,20 @@ class ConditionalConverter {
     }
     for (Outliner::Part& part : parts) outliner.Collect(part);
 
-    const Port predicate = outliner.gates().empty() ? guards_[first].predicate : graph_.input(outliner.gates()[0], 1);
+    const Port predicate =
+        outliner.gates().empty() ? guards_[first].predicate : graph_.input(outliner.gates()[0], 1);
     for (const NodeId gate : outliner.gates()) {
       if (graph_.input(gate, 1) != predicate) outliner.WaitFor(graph_.input(gate, 1).node);
     }
     std::vector<Port> inputs = outliner.arguments();
     inputs.insert(inputs.begin(), predicate);
-    const std::array branches = {&outliner.Build(parts[0], types), &outliner.Build(parts[1], types)};
+    const std::array branches = {&outliner.Build(parts[0], types),
+                                 &outliner.Build(parts[1], types)};
     const NodeId node =
         conversion_.AddBeside(ends[0], "If", outliner.stateful() ? "If" : "StatelessIf", inputs,
                               {{"Tcond", AttrValue::Type(DType::kBool)},
                                {"Tin", AttrValue::Types(outliner.types())},
-                               
+
                                {"then_branch", AttrValue::Function(branches[1]->name)},
                                {"else_branch", AttrValue::Function(branches[0]->name)}});
     outliner.AddWaits(node);

@@ -59,14 +59,17 @@ class Outliner {
     std::string name;
     std::vector<Port> results;
     std::vector<NodeId> control_results;
-    std::vector<NodeId> nodes;  // Filled by Collect.
+    std::vector<NodeId> nodes;                   // Filled by Collect.
     absl::flat_hash_map<NodeId, NodeId> copies;  // Filled by Build.
   };
 
   // `locate` gives the tensor, or for kControl the node, that now stands for one outside.
   Outliner(Conversion& conversion, std::function<Side(NodeId)> side_of,
            std::function<Port(Port)> locate = std::identity())
-      : conversion_(conversion), graph_(conversion.graph), side_of_(std::move(side_of)), locate_(std::move(locate)) {}
+      : conversion_(conversion),
+        graph_(conversion.graph),
+        side_of_(std::move(side_of)),
+        locate_(std::move(locate)) {}
 
   // An argument that starts as what `gate` passes in.
   int AddArgument(NodeId gate);

@@ -160,8 +160,11 @@ void PostprocessOutside(Graph& graph, const PassOptions& /*options*/) {
       stand_ins.push_back(node);
       original[node] = OriginalOf(graph, node);
     }
-    const Form* form = unmarked.Get(graph[node].form(),
-                                    [&](const Form& own) { return &FormWithout(graph, own, {kControlDependenciesAttr, kConnectedToDeviceAttr, kConnectedFromDeviceAttr}, own.device); });
+    const Form* form = unmarked.Get(graph[node].form(), [&](const Form& own) {
+      return &FormWithout(
+          graph, own, {kControlDependenciesAttr, kConnectedToDeviceAttr, kConnectedFromDeviceAttr},
+          own.device);
+    });
     if (form == &graph[node].form()) return;
     for (const std::string_view name : CutControlInputs(graph[node])) {
       graph.AddControlEdge(FindOriginal(graph, name), node);

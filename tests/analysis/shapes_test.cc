@@ -20,7 +20,9 @@ class Analysis : public ::testing::Test {
   std::string Complaint() const {
     return std::string(Guarded([&] { const ShapeAnalysis analysis(graph, ops); }).message());
   }
-  std::string Refusal() { return std::string(Guarded([&] { Functionalize(graph); }).message()); }
+  std::string Refusal() {
+    return std::string(Guarded([&] { Functionalize(graph); }).message());
+  }
   static Port Doubled(Sketch& sketch, Port x) {
     return sketch.ListOp("ConcatV2", {x, x, sketch.Int(0)}, 1);
   }
@@ -61,7 +63,8 @@ TEST_F(Analysis, AGivenTensorHidesTheValueOfItsNode) {
   const Port y = s.Op("Reshape", {s.Feed("x", {}), sizes});
   const Tensor fed = Tensor::OfInts(kI32, {2}, {1, 6});
   EXPECT_EQ(ToString(ShapeAnalysis(graph, ops, {{.port = sizes}})[y].shape), "[?,?]");
-  EXPECT_EQ(ToString(ShapeAnalysis(graph, ops, {{.port = sizes, .value = &fed}})[y].shape), "[1,6]");
+  EXPECT_EQ(ToString(ShapeAnalysis(graph, ops, {{.port = sizes, .value = &fed}})[y].shape),
+            "[1,6]");
 }
 
 TEST_F(Analysis, ListsEveryContradictionWithBothShapes) {
@@ -74,9 +77,8 @@ TEST_F(Analysis, ListsEveryContradictionWithBothShapes) {
 }
 
 TEST_F(Analysis, ConstantsPassIntoAndOutOfCalls) {
-  const Function& twice = Define(graph, "twice", kI32, [](Sketch& body, Port x) {
-    return body.Op("AddV2", {x, x});
-  });
+  const Function& twice =
+      Define(graph, "twice", kI32, [](Sketch& body, Port x) { return body.Op("AddV2", {x, x}); });
   const Port x = s.Feed("x", Dims{kUnknown, 4});
   const Port y = s.Feed("y", {});
   const Port call = s.Call(twice, {s.Op("Shape", {x})});

@@ -55,7 +55,8 @@ std::multiset<std::string> Contents(const Graph& graph) {
       lines.insert(Format("{} {}={}", name, attr->key(), *attr));
     }
     for (const Edge edge : graph.inputs(node)) {
-      lines.insert(Format("{}:{} <- {}:{}", name, edge.input, graph[edge.from].name(), edge.output));
+      lines.insert(
+          Format("{}:{} <- {}:{}", name, edge.input, graph[edge.from].name(), edge.output));
     }
   }
   return lines;
@@ -124,9 +125,8 @@ TEST(Passes, AFailureChangesNothing) {
 }
 
 TEST(Pipeline, NamesThePassThatFailedOrBrokeTheGraph) {
-  const Pass breaks{.name = "vandal", .run = [](Graph& graph, const PassOptions&) {
-                      graph.RemoveNode(NodeId{0});
-                    }};
+  const Pass breaks{.name = "vandal",
+                    .run = [](Graph& graph, const PassOptions&) { graph.RemoveNode(NodeId{0}); }};
   const Pass fails{.name = "quitter", .run = [](Graph&, const PassOptions&) { Fail("no"); }};
   const Graph graph = RandomMarkedGraph(0);
   EXPECT_TRUE(Mentions(RunPipeline(graph, {breaks, fails}).status(), "quitter"));

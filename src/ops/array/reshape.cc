@@ -45,6 +45,11 @@ Shapes ReshapeShape(Op& op) {
     }
   }
   const Shape& x = op.shape(0);
+  // A lone size that only the run knows must be the one that -1 would stand for.
+  if (missing < 0 && std::ranges::count(dims, kUnknown) == 1 && x.size() > 0) {
+    missing = static_cast<int>(std::ranges::find(dims, kUnknown) - dims.begin());
+    dims[missing] = 1;
+  }
   if (missing >= 0) dims[missing] = MissingSize(x, dims);
   if (!Compatible(x.size(), Product(dims))) {
     if (missing >= 0) dims[missing] = -1;
@@ -269,8 +274,8 @@ constexpr OpSpec kOps[] = {
      .constant_inputs = {1},
      .traits = kDynamicSizes,
      .shape = [](Op& op) -> Shapes {
-       RankByVector(op, 1);
-       return op.shape(0);
+       const int64_t rank = RankByVector(op, 1);
+       return rank == kUnknown ? Shape() : Merge(op.shape(0), Shape::OfRank(rank));
      },
      .lower = LowerReverse},
     {.name = "ReverseV2",

@@ -31,7 +31,7 @@ Shapes SquareSystemShape(Op& op) {
   Shape matrix = SquareShape(op, 0);
   if (matrix.dim(-1) == kUnknown) {
     const int64_t n = op.shape_at_least(1, 2).dim(-2);
-    matrix = Batched(BatchOf(matrix), {n, n});
+    matrix = Batched(BatchOf(matrix.has_rank() || kBroadcasts ? matrix : op.shape(1)), {n, n});
   }
   return SolutionShape(op, matrix, kBroadcasts);
 }

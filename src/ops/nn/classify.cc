@@ -74,11 +74,14 @@ Results LowerSoftmax(Lowering& op) {
 // ---- Cross entropy: the loss of each row, and its gradient by the logits.
 
 Shapes CrossEntropyShape(Op& op) {
-  const Shape both = BroadcastShapes(op.shape(0), op.shape(1));
-  Require(!both.has_rank() || both.rank() == 2,
+  const auto at_most_matrix = [&](int i) {
+    return op.shape(i).has_rank() ? op.shape(i) : Shape::OfRank(2);
+  };
+  const Shape both = BroadcastShapes(at_most_matrix(0), at_most_matrix(1));
+  Require(both.rank() == 2,
           "logits of shape {} and labels of shape {} must broadcast to a matrix", op.shape(0),
           op.shape(1));
-  return {Dims{both.dim(0)}, Dims{both.dim(0), both.dim(1)}};
+  return {Dims{both.dim(0)}, both};
 }
 
 Results LowerCrossEntropy(Lowering& op) {

@@ -348,7 +348,28 @@ constexpr OpSpec Mirror(std::string_view name, ShapeRule shape, LowerRule lower,
           .lower = lower};
 }
 
-Shapes GatherShape(Op& op) { return ShapeByTrial(op, 2, MakeGather, {}); }
+// The slice's sizes go to the offset axes, and those of the indices to the others.
+Shape PartlyKnownGather(Op& op) {
+  const auto numbers = MessageIn<proto::GatherDimensionNumbers>(op, "dimension_numbers");
+  const Shape& indices = op.shape(1);
+  const std::optional<Dims> slice = op.known_ints(2);
+  if (!indices.has_rank() || !slice) return {};
+  Dims dims;
+  for (int axis = 0; axis < indices.rank(); ++axis) {
+    if (axis != numbers.index_vector_dim()) dims.push_back(indices.dim(axis));
+  }
+  int next = 0;
+  for (int64_t axis = 0; axis < std::ssize(*slice); ++axis) {
+    if (std::ranges::count(numbers.collapsed_slice_dims(), axis) != 0) continue;
+    if (next == numbers.offset_dims_size()) return {};
+    const int64_t place = numbers.offset_dims(next++);
+    if (place < 0 || place > std::ssize(dims) || (*slice)[axis] < 0) return {};
+    dims.insert(dims.begin() + place, (*slice)[axis]);
+  }
+  return dims;
+}
+
+Shapes GatherShape(Op& op) { return ShapeByTrial(op, 2, MakeGather, PartlyKnownGather(op)); }
 Results LowerGather(Lowering& op) { return MakeGather(op, op.inputs(0, 2)); }
 Shapes ConvolutionShape(Op& op) {
   return ShapeByTrial(op, 2, MakeConvolution, WithoutSizes(op.shape(0)));

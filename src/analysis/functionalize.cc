@@ -135,8 +135,9 @@ void Outliner::Collect(Part& part) {
   };
   for (const Port result : part.results) need_value(result, DType::kInvalid);
   for (const NodeId node : part.control_results) need_run(node);
-  for (size_t next = 0; next < part.nodes.size(); ++next) {
-    const NodeId node = part.nodes[next];
+  size_t next = 0;
+  while (next < part.nodes.size()) {  // It grows meanwhile.
+    const NodeId node = part.nodes[next++];
     Claim(node);
     Require(--conversion_.budget >= 0, Cause::kLimit, "the branches expand to more than {} nodes",
             kMaxExpandedNodes);

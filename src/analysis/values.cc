@@ -18,7 +18,8 @@ bool HasAtMost(const Shape& shape, int64_t elements) {
   if (!shape.is_static()) return false;
   int64_t size = 1;
   for (const int64_t dim : shape.dims()) {
-    if (dim > elements || (size *= std::max<int64_t>(dim, 1)) > elements) return false;
+    if (dim > elements / size) return false;
+    size *= std::max<int64_t>(dim, 1);
   }
   return true;
 }

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from harness import ints, normal, trestle
+
+import tensorflow as tf
 
 v1 = tf.compat.v1
 WORDS = np.array([["a b", "c"], ["d", "e f g"], ["12", "3"]], dtype=object)
@@ -45,7 +46,9 @@ def listed(x):
 
 def variable(x):
     handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[5, 2], shared_name="v")
-    with tf.control_dependencies([tf.raw_ops.AssignVariableOp(resource=handle, value=tf.ones([5, 2]))]):
+    with tf.control_dependencies(
+        [tf.raw_ops.AssignVariableOp(resource=handle, value=tf.ones([5, 2]))]
+    ):
         rows = tf.raw_ops.ResourceGather(resource=handle, indices=x, dtype=tf.float32)
         return rows, tf.zeros(tf.raw_ops.VariableShape(input=handle))
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from harness import Refusal, assert_close, normal, run_graph
+
+import tensorflow as tf
 
 v1 = tf.compat.v1
 
@@ -59,7 +60,10 @@ def loop_in_conditional(x, p):
 
 def raw_merge(x, p):
     otherwise, then = tf.raw_ops.Switch(data=x, pred=p)
-    return [*tf.raw_ops.Merge(inputs=[then * 2, otherwise]), *tf.raw_ops.Merge(inputs=[otherwise, then])]
+    return [
+        *tf.raw_ops.Merge(inputs=[then * 2, otherwise]),
+        *tf.raw_ops.Merge(inputs=[otherwise, then]),
+    ]
 
 
 def side_effects(x, p):

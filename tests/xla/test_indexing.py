@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
-from harness import Const, Op, Var, bools, ints, normal, rng, sample, table, uniform
+from harness import Const, Op, Var, assert_close, bools, ints, normal, rng, run_graph, sample, table
 
 i16, i32, i64, f32 = np.int16, np.int32, np.int64, np.float32
 inf, nan = np.inf, np.nan
@@ -159,7 +159,7 @@ test_order = table(
             oracle=lambda _: (f32([[5, 2, -inf], [1, -inf, -inf]]), i32([[2, 3, -1], [3, 0, 0]])),
         ),
         Op("TopKWithUnique", SPREAD + 1, k=3, tol=1e-4, oracle=best_three),
-        Op("MakeUnique", uniform(2, 5), oracle=lambda x: x),
+        Op("MakeUnique", normal(2, 5), oracle=lambda x: x),
         Op(
             "MakeUnique",
             np.zeros([1, 7], f32),
@@ -167,3 +167,14 @@ test_order = table(
         ),
     ]
 )
+
+
+def test_top_k_of_old_graphs():
+    """TensorFlow no longer builds the op that has k as an attribute."""
+    with tf.Graph().as_default() as graph:
+        tf.raw_ops.TopKV2(input=tf.compat.v1.placeholder(f32, SPREAD.shape, "x"), k=3, name="top")
+    graph_def = graph.as_graph_def()
+    node = graph_def.node[-1]
+    node.op, node.attr["k"].i = "TopK", 3
+    del node.input[1], node.attr["Tk"], node.attr["index_type"]
+    assert_close(run_graph(graph_def, {"x": SPREAD}, ["top:0", "top:1"]), best_three(SPREAD))

@@ -6,14 +6,14 @@
 namespace trestle {
 namespace {
 
-using Experimental = proto::SessionConfig::Experimental;
+using Experimental = proto::ConfigProto::Experimental;
 
 Rollout RolloutOf(const Experimental& experimental) {
   if (experimental.enable_mlir_bridge()) return Rollout::kEnabled;
   switch (experimental.mlir_bridge_rollout()) {
-    case Experimental::ENABLED:
+    case Experimental::MLIR_BRIDGE_ROLLOUT_ENABLED:
       return Rollout::kEnabled;
-    case Experimental::DISABLED:
+    case Experimental::MLIR_BRIDGE_ROLLOUT_DISABLED:
       return Rollout::kDisabled;
     default:
       return Rollout::kUnspecified;
@@ -24,7 +24,7 @@ Rollout RolloutOf(const Experimental& experimental) {
 
 absl::Status ApplySessionConfig(std::string_view config_proto, BridgeOptions& options) {
   return Guarded([&] {
-    proto::SessionConfig config;
+    proto::ConfigProto config;
     Require(config_proto.size() <= kMaxFileBytes &&
                 config.ParseFromArray(config_proto.data(), static_cast<int>(config_proto.size())),
             "the session's configuration is not a serialized ConfigProto");

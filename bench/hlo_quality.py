@@ -7,6 +7,7 @@ Times are CPU times, and the least of several tries, so a busy machine disturbs 
 """
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
@@ -17,10 +18,12 @@ from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow.compiler.tf2xla import tf2xla_pb2
 from tensorflow.compiler.xla.service import hlo_pb2
+from tensorflow.python.eager import context
+
+import tensorflow as tf
 
 
 def trestle_module(trestle: Path, folder: Path) -> bytes:
@@ -52,12 +55,22 @@ def tensorflow_module(folder: Path) -> bytes:
         if variable.node_name in needed
     }
 
+    replaced = {*feeds, *variables}
+    for node in graph.node:  # Replaced nodes stay in the function, where XLA would refuse them.
+        if f"{node.name}:0" in replaced and not node.input:
+            node.op = "NoOp"
+            node.ClearField("attr")
+
     def run(fed: dict[str, Any]) -> Any:
-        handles = {name: variable.handle for name, variable in variables.items()}
+        handles = {name: tf.identity(variable.handle) for name, variable in variables.items()}
         return tf.import_graph_def(graph, fed | handles, list(map(tensor_name, config.fetch)))
 
     compiled = tf.function(run, jit_compile=True, autograph=False)
-    return bytes(compiled.experimental_get_compiler_ir(feeds)(stage="hlo_serialized"))
+    with contextlib.ExitStack() as cleanup:  # The next graph may use the same function names.
+        for function in graph.library.function:
+            context.context().add_function_def(function)
+            cleanup.callback(context.remove_function, function.signature.name)
+        return bytes(compiled.experimental_get_compiler_ir(feeds)(stage="hlo_serialized"))
 
 
 def measure(modules: list[bytes], tries: int) -> list[list[float]]:
@@ -84,6 +97,7 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+", metavar="folder")
     parser.add_argument("--tries", type=int, default=3, help="compilations of each module")
     args = parser.parse_args()
+    tf.get_logger().setLevel("ERROR")
 
     print("Each cell is Trestle / TensorFlow.\n")
     print("| Graph | Instructions | XLA compile, ms | Run, ms |\n|---|---|---|---|")

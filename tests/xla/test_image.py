@@ -1,13 +1,23 @@
 """Resizing, cropping, colours and boxes."""
 
 import numpy as np
-import tensorflow as tf
 from harness import FLOATS, Const, Fn, Op, ints, normal, sample, table, uniform
+
+import tensorflow as tf
 
 CONVENTIONS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
 # Some samples of these fall exactly on a pixel, or exactly between two.
 SIZES = [([4, 6], [12, 3]), ([14, 1], [41, 4]), ([7, 26], [1, 22])]
-KERNELS = "lanczos1 lanczos3 lanczos5 gaussian box triangle keyscubic mitchellcubic".split()
+KERNELS = [
+    "lanczos1",
+    "lanczos3",
+    "lanczos5",
+    "gaussian",
+    "box",
+    "triangle",
+    "keyscubic",
+    "mitchellcubic",
+]
 
 
 def images(size, dtype="float32"):
@@ -21,8 +31,14 @@ def with_infinity(x):
 
 def resizes(source, target, **attrs):
     return [
-        *(Op(f"Resize{how}", images(source), target, **attrs) for how in ("NearestNeighbor", "Bilinear", "Bicubic")),
-        *(Op(f"Resize{how}Grad", images(target), images(source), **attrs) for how in ("Bilinear", "Bicubic")),
+        *(
+            Op(f"Resize{how}", images(source), target, **attrs)
+            for how in ("NearestNeighbor", "Bilinear", "Bicubic")
+        ),
+        *(
+            Op(f"Resize{how}Grad", images(target), images(source), **attrs)
+            for how in ("Bilinear", "Bicubic")
+        ),
         Op("ResizeNearestNeighborGrad", images(target), source, **attrs),
     ]
 
@@ -32,9 +48,19 @@ SCALE_AND_SHIFT = Const(np.float32([0.4, 1.7])), Const(np.float32([0.3, -1.5]))
 test_resizing = table(
     [
         *(row for sizes in SIZES for attrs in CONVENTIONS for row in resizes(*sizes, **attrs)),
-        *(Op("ResizeArea", images(a), b, align_corners=c) for a, b in SIZES[::2] for c in (False, True)),
-        *(Op("ResizeBilinear", images([3, 4], t), [5, 5]) for t in ("uint8", "float64", "bfloat16")),
-        *(Op("ResizeBilinearGrad", images([5, 5]), images([3, 4], t), tol=5e-3) for t in ("float16", "float64")),
+        *(
+            Op("ResizeArea", images(a), b, align_corners=c)
+            for a, b in SIZES[::2]
+            for c in (False, True)
+        ),
+        *(
+            Op("ResizeBilinear", images([3, 4], t), [5, 5])
+            for t in ("uint8", "float64", "bfloat16")
+        ),
+        *(
+            Op("ResizeBilinearGrad", images([5, 5]), images([3, 4], t), tol=5e-3)
+            for t in ("float16", "float64")
+        ),
         Op("ResizeNearestNeighbor", ints(1, 2, 2, 1, high=2**60, dtype="int64"), [3, 3]),
         *(
             Op(op, with_infinity(images([5, 5])), [3, 4], label="infinity")
@@ -42,9 +68,24 @@ test_resizing = table(
         ),
         Op("ResizeBilinear", normal(0, 2, 2, 1), [3, 3]),
         Op("ResizeBilinear", normal(1, 2, 2, 1), [0, 3], refused="rows and columns"),
-        Op("ResizeBilinear", normal(1, 2, 2, 1), [3, 3], align_corners=True, half_pixel_centers=True, refused="exclude"),
+        Op(
+            "ResizeBilinear",
+            normal(1, 2, 2, 1),
+            [3, 3],
+            align_corners=True,
+            half_pixel_centers=True,
+            refused="exclude",
+        ),
         *(
-            Op("ScaleAndTranslate", images([11, 5]), [5, 9], *SCALE_AND_SHIFT, kernel_type=name, antialias=i % 3 != 2, label=name)
+            Op(
+                "ScaleAndTranslate",
+                images([11, 5]),
+                [5, 9],
+                *SCALE_AND_SHIFT,
+                kernel_type=name,
+                antialias=i % 3 != 2,
+                label=name,
+            )
             for i, name in enumerate(KERNELS)
         ),
         Op("ScaleAndTranslateGrad", images([5, 9]), images([11, 5]), *SCALE_AND_SHIFT),
@@ -62,21 +103,59 @@ test_warps = table(
             for size in ([8, 14], [1, 4])
             for method in ("bilinear", "nearest")
             for row in [
-                Op("CropAndResize", images([10, 16]), BOXES, OWNERS, size, method=method, extrapolation_value=7),
-                Op("CropAndResizeGradImage", normal(4, *size, 2), BOXES, OWNERS, [2, 10, 16, 2], method=method, T="float32"),
+                Op(
+                    "CropAndResize",
+                    images([10, 16]),
+                    BOXES,
+                    OWNERS,
+                    size,
+                    method=method,
+                    extrapolation_value=7,
+                ),
+                Op(
+                    "CropAndResizeGradImage",
+                    normal(4, *size, 2),
+                    BOXES,
+                    OWNERS,
+                    [2, 10, 16, 2],
+                    method=method,
+                    T="float32",
+                ),
             ]
         ),
         *(
-            Op("CropAndResizeGradBoxes", normal(4, *size, 2), images([5, 6], "uint8"), BOXES, OWNERS, tol=1e-4)
+            Op(
+                "CropAndResizeGradBoxes",
+                normal(4, *size, 2),
+                images([5, 6], "uint8"),
+                BOXES,
+                OWNERS,
+                tol=1e-4,
+            )
             for size in ([3, 4], [1, 1])
         ),
         Op("CropAndResize", images([3, 3]), BOXES[:0], OWNERS[:0], [2, 2]),
         *(
-            Op("ImageProjectiveTransformV3", images([4, 5]), TRANSFORMS, [6, 7], np.float32(9), interpolation=method, fill_mode=mode, label=f"{method}-{mode}")
+            Op(
+                "ImageProjectiveTransformV3",
+                images([4, 5]),
+                TRANSFORMS,
+                [6, 7],
+                np.float32(9),
+                interpolation=method,
+                fill_mode=mode,
+                label=f"{method}-{mode}",
+            )
             for method in ("NEAREST", "BILINEAR")
             for mode in ("CONSTANT", "REFLECT", "WRAP", "NEAREST")
         ),
-        Op("ImageProjectiveTransformV2", images([4, 5], "uint8"), TRANSFORMS[:1], [4, 5], interpolation="NEAREST"),
+        Op(
+            "ImageProjectiveTransformV2",
+            images([4, 5], "uint8"),
+            TRANSFORMS[:1],
+            [4, 5],
+            interpolation="NEAREST",
+        ),
     ]
 )
 
@@ -127,8 +206,18 @@ test_suppression = table(
         suppression("NonMaxSuppressionV5", 20, 0.2, 1, 0),
         suppression("NonMaxSuppressionWithOverlaps", 20, 0.7, 1, first=uniform(20, 20)),
         *(
-            Op(op, uniform(12, 4), uniform(12), 15, *np.float32(limits), pad_to_max_output_size=True)
-            for op, limits in [("NonMaxSuppressionV4", [0.1, 0.2]), ("NonMaxSuppressionV5", [0.1, 0.2, 0.05])]
+            Op(
+                op,
+                uniform(12, 4),
+                uniform(12),
+                15,
+                *np.float32(limits),
+                pad_to_max_output_size=True,
+            )
+            for op, limits in [
+                ("NonMaxSuppressionV4", [0.1, 0.2]),
+                ("NonMaxSuppressionV5", [0.1, 0.2, 0.05]),
+            ]
         ),
         Op("NonMaxSuppressionV2", uniform(3, 4), uniform(2), 1, 0.5, refused="scores call for"),
     ]

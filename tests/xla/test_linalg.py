@@ -1,8 +1,9 @@
 """Products, decompositions, solvers and Fourier transforms."""
 
 import numpy as np
-import tensorflow as tf
 from harness import BF16, COMPLEX, FLOATS, Fn, Op, ints, normal, sample, table
+
+import tensorflow as tf
 
 FIELDS = ("float32", "float64", *COMPLEX)
 FLAGS = [(False, False), (False, True), (True, False), (True, True)]
@@ -26,7 +27,9 @@ def filtered_products(x, w):
     """The number of rows is known only at run time."""
     rows = tf.gather(x, tf.where(x[:, 0] > 0)[:, 0])
     y = tf.matmul(rows, w)
-    return tf.matmul(rows, y, transpose_a=True), tf.reduce_sum(tf.matmul(y[:, None], w, False, True), 0)
+    return tf.matmul(rows, y, transpose_a=True), tf.reduce_sum(
+        tf.matmul(y[:, None], w, False, True), 0
+    )
 
 
 test_products = table(
@@ -41,7 +44,12 @@ test_products = table(
         Op("BatchMatMul", normal(2, 3, 4), normal(2, 3, 5), adj_x=True),
         Op("BatchMatMul", normal(1, 3, 4), normal(2, 4, 5), refused="1.*2"),
         *(
-            Op("BatchMatMulV2", *(normal(*s, 3, 3, dtype="complex64") for s in batches), adj_x=a, adj_y=b)
+            Op(
+                "BatchMatMulV2",
+                *(normal(*s, 3, 3, dtype="complex64") for s in batches),
+                adj_x=a,
+                adj_y=b,
+            )
             for batches, (a, b) in zip(
                 [([2, 1], [3]), ([2, 3], []), ([2], []), ([], [2])], FLAGS, strict=True
             )
@@ -54,10 +62,23 @@ test_products = table(
             Tout="int32",
         ),
         *(
-            Op("_FusedMatMul", normal(2, 3), normal(3, 4), [normal(4)], fused_ops=["BiasAdd", *last])
+            Op(
+                "_FusedMatMul",
+                normal(2, 3),
+                normal(3, 4),
+                [normal(4)],
+                fused_ops=["BiasAdd", *last],
+            )
             for last in ([], ["Relu"], ["Relu6"], ["Elu"], ["LeakyRelu"], ["Tanh"], ["Sigmoid"])
         ),
-        Op("_FusedMatMul", normal(2, 3), normal(3, 4), [normal(4)], fused_ops=["Mul"], refused="Mul"),
+        Op(
+            "_FusedMatMul",
+            normal(2, 3),
+            normal(3, 4),
+            [normal(4)],
+            fused_ops=["Mul"],
+            refused="Mul",
+        ),
         *(einsum("bqhd,bkhd->bhqk", [2, 3, 2, 4], [2, 5, 2, 4], dtype=t) for t in FLOATS),
         einsum("ij,jk->ki", [2, 3], [3, 4], dtype="complex64"),
         einsum("...ij,...jk->...ik", [2, 1, 2, 3], [4, 3, 2]),
@@ -113,10 +134,17 @@ test_decompositions = table(
         *(Op("Cholesky", np.tril(definite(2, 4, 4, dtype=t))) for t in FIELDS),
         Op("Cholesky", spoiled(definite(2, 3, 3), -1, 0, 2, 2), view=np.tril, label="indefinite"),
         Op("Cholesky", spoiled(definite(3, 3), np.nan, 0, 2), label="other_triangle"),
-        Op("Cholesky", definite(3, 3, dtype="complex64") + 1j * np.eye(3, dtype="f"), label="imaginary"),
+        Op(
+            "Cholesky",
+            definite(3, 3, dtype="complex64") + 1j * np.eye(3, dtype="f"),
+            label="imaginary",
+        ),
         Op("Cholesky", normal(2, 0, 0)),
         Op("Cholesky", normal(2, 3), refused="square"),
-        *(Op("Lu", normal(2, 5, 5, dtype=t), output_idx_type="int64") for t in ("float32", "complex128")),
+        *(
+            Op("Lu", normal(2, 5, 5, dtype=t), output_idx_type="int64")
+            for t in ("float32", "complex128")
+        ),
         Op("Lu", normal(0, 0)),
         Op("Qr", normal(2, 5, 3), full_matrices=True),
         Op("Qr", normal(5, 3, dtype="complex64")),
@@ -128,8 +156,19 @@ test_decompositions = table(
         Op("Svd", normal(3, 4, dtype="complex128"), view=svd_facts),
         Op("Svd", normal(3, 1), view=svd_facts),
         Op("Svd", normal(40, 40, dtype="float64"), compute_uv=False, view=lambda s, u, v: s),
-        Op("Svd", np.stack([low_rank(5, 4, r) for r in range(3)]), view=svd_facts, atol=2e-4, label="low_rank"),
-        Op("Svd", normal(2, 3, 3) * np.float32([[[1e30]], [[1e-30]]]), view=lambda s, u, v: s, atol=0),
+        Op(
+            "Svd",
+            np.stack([low_rank(5, 4, r) for r in range(3)]),
+            view=svd_facts,
+            atol=2e-4,
+            label="low_rank",
+        ),
+        Op(
+            "Svd",
+            normal(2, 3, 3) * np.float32([[[1e30]], [[1e-30]]]),
+            view=lambda s, u, v: s,
+            atol=0,
+        ),
         Op("Svd", spoiled(normal(2, 2), np.nan, 0, 1), check=all_nan, label="nan"),
         Op("Svd", normal(3, 0), full_matrices=True),
         Op(
@@ -142,7 +181,12 @@ test_decompositions = table(
             oracle=lambda x: (lambda u, s, v: (s, u, v.T))(*np.linalg.svd(x)),
         ),
         *(Op("SelfAdjointEigV2", normal(2, 5, 5, dtype=t), view=eig_facts) for t in FIELDS[1:3]),
-        Op("SelfAdjointEigV2", normal(2, 3, 3) * np.float32([[[1e30]], [[1e-30]]]), view=lambda w, v: w, atol=0),
+        Op(
+            "SelfAdjointEigV2",
+            normal(2, 3, 3) * np.float32([[[1e30]], [[1e-30]]]),
+            view=lambda w, v: w,
+            atol=0,
+        ),
         Op("SelfAdjointEigV2", normal(1, 1), view=eig_facts),
         Op("SelfAdjointEigV2", np.ones([4, 4], "f"), view=eig_facts, label="low_rank"),
         Op("SelfAdjointEigV2", spoiled(normal(2, 2), np.nan, 1, 0), check=all_nan, label="nan"),
@@ -182,34 +226,87 @@ test_solvers = table(
         Op("MatrixInverse", regular(3, 3, dtype="complex128"), adjoint=True),
         Op("MatrixInverse", regular(3, 3, dtype="float16")),
         Op("MatrixInverse", regular(3, 3) * np.float32(1e30), atol=1e-36, label="huge"),
-        Op("MatrixInverse", np.ones([2, 2], "f"), check=lambda x: not np.isfinite(x).any(), label="singular"),
+        Op(
+            "MatrixInverse",
+            np.ones([2, 2], "f"),
+            check=lambda x: not np.isfinite(x).any(),
+            label="singular",
+        ),
         Op("MatrixInverse", normal(0, 2, 2)),
         Op("MatrixSolve", regular(2, 3, 4, 4), normal(2, 3, 4, 2)),
-        Op("MatrixSolve", regular(3, 3, dtype="complex64"), normal(3, 1, dtype="complex64"), adjoint=True),
+        Op(
+            "MatrixSolve",
+            regular(3, 3, dtype="complex64"),
+            normal(3, 1, dtype="complex64"),
+            adjoint=True,
+        ),
         Op("MatrixSolve", regular(2, 2), normal(2, 0)),
         Op("MatrixSolve", regular(2, 2), normal(3, 1), refused="equally many rows"),
         *(
-            Op("MatrixTriangularSolve", triangle(2, 1, 4, 4, lower=lower, dtype=t), normal(3, 4, 2, dtype=t), lower=lower, adjoint=flip)
+            Op(
+                "MatrixTriangularSolve",
+                triangle(2, 1, 4, 4, lower=lower, dtype=t),
+                normal(3, 4, 2, dtype=t),
+                lower=lower,
+                adjoint=flip,
+            )
             for t, (lower, flip) in zip(("float32", *COMPLEX, "float64"), FLAGS, strict=True)
         ),
         *(
-            Op("MatrixSolveLs", normal(2, m, n, dtype=t), normal(2, m, 2, dtype=t), np.float64(0.5), fast=fast)
+            Op(
+                "MatrixSolveLs",
+                normal(2, m, n, dtype=t),
+                normal(2, m, 2, dtype=t),
+                np.float64(0.5),
+                fast=fast,
+            )
             for m, n, t in [(5, 3, "complex128"), (3, 5, "float64")]
             for fast in (True, False)
         ),
-        Op("MatrixSolveLs", low_rank(5, 4, 2, "float64"), normal(5, 1, dtype="float64"), np.float64(0), fast=False),
+        Op(
+            "MatrixSolveLs",
+            low_rank(5, 4, 2, "float64"),
+            normal(5, 1, dtype="float64"),
+            np.float64(0),
+            fast=False,
+        ),
         *(Op("MatrixDeterminant", normal(3, 4, 4, dtype=t)) for t in ("float32", "complex128")),
-        Op("MatrixDeterminant", np.diag(np.float32([1e30, 1e30, 1e-30, 1e-30])), tol=1e-4, label="huge"),
+        Op(
+            "MatrixDeterminant",
+            np.diag(np.float32([1e30, 1e30, 1e-30, 1e-30])),
+            tol=1e-4,
+            label="huge",
+        ),
         Op("LogMatrixDeterminant", normal(3, 5, 5, dtype="complex64")),
-        *(Op(op, np.float32([[0, 1, 2]] * 3), label="singular") for op in ("MatrixDeterminant", "LogMatrixDeterminant")),
+        *(
+            Op(op, np.float32([[0, 1, 2]] * 3), label="singular")
+            for op in ("MatrixDeterminant", "LogMatrixDeterminant")
+        ),
         *(Op(op, normal(2, 0, 0)) for op in ("MatrixDeterminant", "LogMatrixDeterminant")),
         *(
-            Op("TridiagonalSolve", bands(2, 3, n, dtype=t), normal(2, n, 2, dtype=t), partial_pivoting=pivoting)
-            for n, t, pivoting in [(1, "float32", True), (5, "float32", False), (5, "complex128", True)]
+            Op(
+                "TridiagonalSolve",
+                bands(2, 3, n, dtype=t),
+                normal(2, n, 2, dtype=t),
+                partial_pivoting=pivoting,
+            )
+            for n, t, pivoting in [
+                (1, "float32", True),
+                (5, "float32", False),
+                (5, "complex128", True),
+            ]
         ),
-        Op("TridiagonalSolve", spoiled(bands(3, 4, dtype="float64"), 0, 1), normal(4, 1, dtype="float64"), label="pivots"),
+        Op(
+            "TridiagonalSolve",
+            spoiled(bands(3, 4, dtype="float64"), 0, 1),
+            normal(4, 1, dtype="float64"),
+            label="pivots",
+        ),
         Op("TridiagonalSolve", bands(3, 4), normal(4, 1), perturb_singular=True, refused="perturb"),
-        *(Op("TridiagonalMatMul", *np.split(bands(2, 3, n), 3, 1), normal(2, n, 2)) for n in (1, 4)),
+        *(
+            Op("TridiagonalMatMul", *np.split(bands(2, 3, n), 3, 1), normal(2, n, 2))
+            for n in (1, 4)
+        ),
     ]
 )
 

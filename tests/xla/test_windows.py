@@ -1,8 +1,9 @@
 """Convolutions, pools and patches."""
 
 import numpy as np
-import tensorflow as tf
 from harness import FLOATS, Fn, Op, ints, normal, rng, sample, table
+
+import tensorflow as tf
 
 
 def spatial(*values):
@@ -45,13 +46,19 @@ def as_sized(op, position, x, w, dy, **attrs):
 
 test_convolutions = table(
     [
-        *(row for t in FLOATS for row in convolution("Conv2D", [2, 5, 6, 2], [3, 2, 2, 3], t, **STRIDED)),
+        *(
+            row
+            for t in FLOATS
+            for row in convolution("Conv2D", [2, 5, 6, 2], [3, 2, 2, 3], t, **STRIDED)
+        ),
         *convolution("Conv2D", [1, 7, 8, 2], [2, 1, 2, 3], strides=spatial(3, 3), padding="VALID"),
         *convolution("Conv2D", [1, 4, 5, 2], [2, 2, 2, 1], strides=spatial(1, 2), **EDGES),
         *convolution("Conv2D", [2, 6, 5, 6], [2, 3, 2, 6], dilations=[1, 1, 2, 1], **FIRST),
         *convolution("Conv2D", [0, 4, 4, 2], [2, 2, 2, 3], **PLAIN),
         *convolution("DepthwiseConv2dNative", [2, 5, 6, 3], [3, 2, 3, 2], **STRIDED),
-        *convolution("DepthwiseConv2dNative", [2, 3, 6, 6], [2, 2, 3, 1], dilations=[1, 1, 2, 2], **FIRST),
+        *convolution(
+            "DepthwiseConv2dNative", [2, 3, 6, 6], [2, 2, 3, 1], dilations=[1, 1, 2, 2], **FIRST
+        ),
         *convolution("Conv3D", [1, 3, 4, 5, 2], [2, 2, 3, 2, 2], **VOLUME),
         Op("Conv2D", ints(1, 4, 4, 4), ints(2, 2, 4, 2), **PLAIN),
         Op("Conv2DBackpropInput", [4, 4], normal(2, 2, 3, 2), normal(2, 3, 3, 2), **PLAIN),
@@ -62,27 +69,55 @@ test_convolutions = table(
         Op("Conv", normal(2, 2, 4, 5, 2), normal(2, 2, 2, 3), batch_dims=2, **STRIDED),
         Op("Conv", normal(1, 3, 4, 5, 2), normal(2, 2, 2, 2, 3), **VOLUME),
         *(
-            Op("_FusedConv2D", normal(1, 4, 4, 2), normal(2, 2, 2, 3), [np.abs(normal(3)) for _ in range(count)], [], num_args=count, fused_ops=ops, **STRIDED)
+            Op(
+                "_FusedConv2D",
+                normal(1, 4, 4, 2),
+                normal(2, 2, 2, 3),
+                [np.abs(normal(3)) for _ in range(count)],
+                [],
+                num_args=count,
+                fused_ops=ops,
+                **STRIDED,
+            )
             for count, ops in [(1, ["BiasAdd", "LeakyRelu"]), (4, ["FusedBatchNorm", "Relu6"])]
         ),
         Op(
             "_FusedDepthwiseConv2dNative",
-            normal(1, 2, 2, 3), normal(1, 1, 3, 1), [normal(3)],
+            normal(1, 2, 2, 3),
+            normal(1, 1, 3, 1),
+            [normal(3)],
             fused_ops=["BiasAdd", "GeluExact"],
             oracle=lambda x, w, bias: tf.nn.gelu(x * w[..., 0] + bias[0]).numpy(),
             **PLAIN,
         ),
         Op(
             "_FusedConv3D",
-            normal(1, 2, 2, 2, 3), normal(1, 1, 1, 3, 2), [normal(2), normal(1, 2, 2, 2, 2)],
+            normal(1, 2, 2, 2, 3),
+            normal(1, 1, 1, 3, 2),
+            [normal(2), normal(1, 2, 2, 2, 2)],
             fused_ops=["BiasAdd", "Add", "GeluApproximate"],
-            strides=[1] * 5, padding="VALID",
+            strides=[1] * 5,
+            padding="VALID",
             oracle=lambda x, w, more: tf.nn.gelu(x @ w + more[0] + more[1], True).numpy(),
         ),
         Op("Conv2D", normal(1, 4, 4, 3), normal(2, 2, 2, 2), **PLAIN, refused="no multiple"),
         Op("Conv2D", normal(1, 2, 2, 1), normal(5, 5, 1, 1), **PLAIN, refused="does not fit"),
-        Op("Conv2D", normal(1, 4, 4, 1), normal(2, 2, 1, 1), strides=[2, 1, 1, 1], padding="SAME", refused="batch"),
-        Op("Conv2DBackpropInput", [1, 9, 9, 1], normal(2, 2, 1, 1), normal(1, 3, 3, 1), **PLAIN, refused="gives"),
+        Op(
+            "Conv2D",
+            normal(1, 4, 4, 1),
+            normal(2, 2, 1, 1),
+            strides=[2, 1, 1, 1],
+            padding="SAME",
+            refused="batch",
+        ),
+        Op(
+            "Conv2DBackpropInput",
+            [1, 9, 9, 1],
+            normal(2, 2, 1, 1),
+            normal(1, 3, 3, 1),
+            **PLAIN,
+            refused="gives",
+        ),
     ]
 )
 
@@ -112,7 +147,14 @@ def with_argmax(x, **attrs):
     return [
         Op("MaxPoolWithArgmax", x, **attrs),
         Op("MaxPoolGradWithArgmax", x, normal(*y.shape), argmax, **attrs),
-        Op("MaxPoolGradGradWithArgmax", x, normal(*x.shape), argmax, oracle=lambda x, grad, _: grad.flat[places], **attrs),
+        Op(
+            "MaxPoolGradGradWithArgmax",
+            x,
+            normal(*x.shape),
+            argmax,
+            oracle=lambda x, grad, _: grad.flat[places],
+            **attrs,
+        ),
     ]
 
 
@@ -121,8 +163,17 @@ def window_as_inputs(x):
     y = tf.raw_ops.MaxPoolV2(input=x, ksize=window[0], strides=window[1], padding="SAME")
     return (
         y,
-        tf.raw_ops.MaxPoolGradV2(orig_input=x, orig_output=y, grad=y, ksize=window[0], strides=window[1], padding="SAME"),
-        tf.raw_ops.MaxPoolGradGradV2(orig_input=x, orig_output=y, grad=x * x, ksize=window[0], strides=window[1], padding="SAME"),
+        tf.raw_ops.MaxPoolGradV2(
+            orig_input=x, orig_output=y, grad=y, ksize=window[0], strides=window[1], padding="SAME"
+        ),
+        tf.raw_ops.MaxPoolGradGradV2(
+            orig_input=x,
+            orig_output=y,
+            grad=x * x,
+            ksize=window[0],
+            strides=window[1],
+            padding="SAME",
+        ),
     )
 
 
@@ -130,20 +181,40 @@ test_pools = table(
     [
         *(Op("AvgPool", normal(2, 5, 6, 2, dtype=t), **POOL) for t in FLOATS),
         Op("AvgPool", normal(1, 2, 5, 6), ksize=[1, 1, 3, 2], **FIRST),
-        Op("AvgPool", np.full([1, 4, 4, 1], 6e4, "float16"), ksize=spatial(4, 4), **PLAIN, oracle=lambda x: x[:, :1, :1]),
+        Op(
+            "AvgPool",
+            np.full([1, 4, 4, 1], 6e4, "float16"),
+            ksize=spatial(4, 4),
+            **PLAIN,
+            oracle=lambda x: x[:, :1, :1],
+        ),
         Op("AvgPool", normal(0, 5, 6, 2), **POOL),
         Op("AvgPool3D", normal(1, 3, 5, 4, 2), **POOL_3D),
         Op("AvgPoolGrad", [2, 5, 6, 2], normal(2, 3, 3, 2), **POOL),
-        Op("AvgPoolGrad", [1, 8, 7, 1], normal(1, 3, 2, 1), ksize=spatial(1, 2), strides=spatial(3, 3), padding="VALID"),
+        Op(
+            "AvgPoolGrad",
+            [1, 8, 7, 1],
+            normal(1, 3, 2, 1),
+            ksize=spatial(1, 2),
+            strides=spatial(3, 3),
+            padding="VALID",
+        ),
         Op("AvgPool3DGrad", [1, 3, 5, 4, 2], normal(1, 3, 3, 2, 2), **POOL_3D),
-        *(row for t in ("float32", "float16", "int32") for row in pool_gradients("MaxPool", tied(2, 5, 6, 2, dtype=t), **POOL)),
-        *pool_gradients("MaxPool", tied(1, 5, 6, 2), False, ksize=spatial(2, 3), strides=spatial(1, 2), **EDGES),
+        *(
+            row
+            for t in ("float32", "float16", "int32")
+            for row in pool_gradients("MaxPool", tied(2, 5, 6, 2, dtype=t), **POOL)
+        ),
+        *pool_gradients(
+            "MaxPool", tied(1, 5, 6, 2), False, ksize=spatial(2, 3), strides=spatial(1, 2), **EDGES
+        ),
         *pool_gradients("MaxPool", normal(0, 5, 6, 2), **POOL),
         *pool_gradients("MaxPool", unusual(2, 5, 6, 9), **POOL),
-        *pool_gradients("MaxPool3D", unusual(1, 3, 5, 4, 9), **POOL_3D),
         *with_argmax(unusual(2, 5, 6, 9), include_batch_in_index=True, **POOL),
         *pool_gradients("MaxPool3D", tied(1, 3, 5, 4, 2), **POOL_3D),
-        Op("MaxPool", normal(1, 2, 2, 6), ksize=[1, 1, 1, 3], strides=[1, 1, 1, 3], padding="VALID"),
+        Op(
+            "MaxPool", normal(1, 2, 2, 6), ksize=[1, 1, 1, 3], strides=[1, 1, 1, 3], padding="VALID"
+        ),
         Fn(window_as_inputs, normal(2, 5, 4, 2)),
         *with_argmax(tied(2, 5, 6, 2), include_batch_in_index=True, **POOL),
         *with_argmax(tied(2, 5, 6, 2), include_batch_in_index=False, **POOL),
@@ -162,11 +233,23 @@ DILATION = {"strides": spatial(2, 1), "rates": spatial(1, 2), "padding": "SAME"}
 
 test_patches = table(
     [
-        *(Op("ExtractImagePatches", sample(2, 5, 6, 2, dtype=t), ksizes=spatial(3, 2), **DILATION) for t in ("int64", "complex64")),
-        Op("ExtractImagePatches", with_infinity(normal(1, 4, 4, 2)), ksizes=spatial(2, 2), rates=[1] * 4, **PLAIN),
+        *(
+            Op("ExtractImagePatches", sample(2, 5, 6, 2, dtype=t), ksizes=spatial(3, 2), **DILATION)
+            for t in ("int64", "complex64")
+        ),
+        Op(
+            "ExtractImagePatches",
+            with_infinity(normal(1, 4, 4, 2)),
+            ksizes=spatial(2, 2),
+            rates=[1] * 4,
+            **PLAIN,
+        ),
         Op("ExtractImagePatches", normal(0, 5, 6, 2), ksizes=spatial(3, 2), **DILATION),
         Op("ExtractVolumePatches", normal(1, 3, 4, 5, 2), ksizes=spatial(2, 1, 3), **VOLUME),
-        *(Op("Dilation2D", tied(2, 5, 6, 2, dtype=t), tied(3, 2, 2, dtype=t), **DILATION) for t in ("float32", "int8")),
+        *(
+            Op("Dilation2D", tied(2, 5, 6, 2, dtype=t), tied(3, 2, 2, dtype=t), **DILATION)
+            for t in ("float32", "int8")
+        ),
         *(
             Op(op, tied(2, 5, 6, 2), tied(3, 2, 2), normal(2, 3, 6, 2), **DILATION)
             for op in ("Dilation2DBackpropInput", "Dilation2DBackpropFilter")

@@ -263,7 +263,7 @@ constexpr OpSpec kOps[] = {
      .tier = kFallback,
      .constant_inputs = {3},
      .shape = [](Op& op) -> Shapes {
-       const Shape images = SizeFrom(op, 3, 4);
+       Shape images = SizeFrom(op, 3, 4);
        CropsGradientShape(op, 1, images);
        return images;
      },

@@ -215,7 +215,7 @@ Results InputGradient(Lowering& op) {
 
 template <Kind kKind>
 Shapes FilterGradientShape(Op& op) {
-  const Dims filter = SizesFrom(op, 1, kKind);
+  Dims filter = SizesFrom(op, 1, kKind);
   CheckOutputGradient(op, kKind, DimsOf(op, 0, kKind), filter);
   return filter;
 }

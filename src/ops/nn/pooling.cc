@@ -95,7 +95,7 @@ Shapes AvgPoolGradShape(Op& op) {
   const int rank = RankOf(op);
   Require(Compatible(op.shape(0), Dims{rank}), "{} has shape {}, but must list {} sizes",
           op.InputName(0), op.shape(0), rank);
-  const Shape input = Merge(op.known_shape(0), Shape::OfRank(rank));
+  Shape input = Merge(op.known_shape(0), Shape::OfRank(rank));
   Matching(op, 1, Pooled(op, input));
   return input;
 }
@@ -111,7 +111,7 @@ Results AvgPoolGrad(Lowering& op) {
 
 // ---- Maxima. The gradients take the pool's input and output, then a gradient.
 
-// Unlike Max, this passes over NaN, as TensorFlow's kernels do in two dimensions.
+// Unlike Max, this passes over NaN, as TensorFlow's kernels do.
 Value AtLeast(Value x, Value lowest) {
   return IsFloat(x.type()) ? Select(Gt(x, lowest), x, lowest) : x;
 }
@@ -121,8 +121,8 @@ Results MaxPool(Lowering& op) {
   Builder& builder = op.builder();
   const Value x = op.input(0);
   const Value lowest = LowestFinite(builder, x.type());
-  return ReduceWindow(x.rank() == 4 ? AtLeast(x, lowest) : x, lowest,
-                      builder.ScalarFunction(Combiner::kMax, x.type()), Pool(op, x.dims()).window);
+  return ReduceWindow(AtLeast(x, lowest), lowest, builder.ScalarFunction(Combiner::kMax, x.type()),
+                      Pool(op, x.dims()).window);
 }
 
 // The flat index of each window's first element that `matches`, or else `x.size()`.
@@ -134,7 +134,7 @@ Value FirstMatch(Value x, const Sliding& pool, Value matches) {
 Value TakeFlat(Value x, Value places) { return Take(Reshape(x, {x.size()}), places); }
 
 Shapes MaxPoolGradShape(Op& op) {
-  const Shape input = op.shape(0, RankOf(op));
+  Shape input = op.shape(0, RankOf(op));
   Matching(op, 2, Matching(op, 1, Pooled(op, input)));
   return input;
 }

@@ -3,7 +3,8 @@
 import itertools
 
 import numpy as np
-from harness import BF16, Const, Op, bools, normal, sample, table, uniform
+import tensorflow as tf
+from harness import BF16, Const, Fn, Op, bools, normal, sample, table, uniform
 
 INF, NAN = np.inf, np.nan
 ROWS = np.float32([[1, NAN, 3], [NAN, NAN, NAN], [INF, -INF, 0], [-INF, -INF, -INF], [2, 5, 5]])
@@ -60,5 +61,20 @@ test_scans = table(
         Op("CumulativeLogsumexp", normal(70, scale=300), 0),
         Op("Cumsum", LONG, 0, oracle=lambda x, _: x.cumsum(dtype="f8").astype(x.dtype)),
         Op("Cumsum", normal(3), 1, refused="1"),
+    ]
+)
+
+
+def on_positives(name, function):
+    """Applies the function to a vector whose length is known only at run time."""
+    return Fn(lambda x: function(tf.gather_nd(x, tf.where(x > 0))), normal(12), label=name)
+
+
+test_dynamic_sizes = table(
+    [
+        on_positives("mean", lambda x: tf.reduce_mean(tf.math.lgamma(x) + 1)),
+        on_positives("prod", lambda x: tf.reduce_prod(x + 1, keepdims=True)),
+        on_positives("min", lambda x: tf.reduce_min(tf.where(x > 1, x, 2 * x))),
+        on_positives("softmax", lambda x: tf.nn.l2_loss(tf.nn.softmax(x))),
     ]
 )

@@ -3,8 +3,9 @@
 import itertools
 
 import numpy as np
-import tensorflow as tf
 from harness import BF16, Const, Fn, Op, bools, normal, sample, table, uniform
+
+import tensorflow as tf
 
 INF, NAN = np.inf, np.nan
 ROWS = np.float32([[1, NAN, 3], [NAN, NAN, NAN], [INF, -INF, 0], [-INF, -INF, -INF], [2, 5, 5]])

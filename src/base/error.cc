@@ -6,8 +6,8 @@ namespace trestle {
 
 std::string_view ToString(Cause cause) {
   constexpr std::array<std::string_view, 9> kNames = {
-      "invalid", "no-kernel", "type", "not-constant", "dynamic-shape", "unsupported", "limit",
-      "file", "internal"};
+      "invalid",     "no-kernel", "type", "not-constant", "dynamic-shape",
+      "unsupported", "limit",     "file", "internal"};
   return kNames[static_cast<int>(cause)];
 }
 

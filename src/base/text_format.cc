@@ -20,7 +20,8 @@ struct FirstError : pb::io::ErrorCollector {
 #else
   void AddError(int line, int column, const std::string& message) override {
 #endif
-    if (text.empty()) text = Format("line {}, column {}: {}", line + 1, column + 1, std::string(message));
+    if (text.empty())
+      text = Format("line {}, column {}: {}", line + 1, column + 1, std::string(message));
   }
   std::string text;
 };

@@ -50,7 +50,8 @@ class Stream {
     at_ += bytes.copy(at_, bytes.size());
   }
   void Number(uint64_t value) {
-    if (room() < protozero::max_varint_length) [[unlikely]] Flush();
+    if (room() < protozero::max_varint_length) [[unlikely]]
+      Flush();
     at_ += protozero::add_varint_to_buffer(at_, value);
   }
   template <typename Write>

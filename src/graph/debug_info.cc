@@ -14,7 +14,8 @@ using proto::GraphDebugInfo;
 
 bool IsFramework(const std::string& file) {
   return file.find("tensorflow/python/") != std::string::npos ||
-         file.find("-packages/") != std::string::npos || file.find("__autograph") != std::string::npos;
+         file.find("-packages/") != std::string::npos ||
+         file.find("__autograph") != std::string::npos;
 }
 
 class Traces {
@@ -36,7 +37,8 @@ class Traces {
       if (frame->file_index() < 0 || frame->file_index() >= info_.files_size()) continue;
       const std::string& file = info_.files(frame->file_index());
       if (!best.empty() && IsFramework(file)) continue;
-      best = Format("{}:{}{}{}", file, frame->line(), frame->func().empty() ? "" : " in ", frame->func());
+      best = Format("{}:{}{}{}", file, frame->line(), frame->func().empty() ? "" : " in ",
+                    frame->func());
       if (!IsFramework(file)) break;
     }
     return best;
@@ -51,7 +53,8 @@ class Traces {
 
 SourceLines::SourceLines(const Model& model) {
   std::string other_fields;
-  for (const auto field : GraphWire::context(model.graph).rest().graph_fields) other_fields += field;
+  for (const auto field : GraphWire::context(model.graph).rest().graph_fields)
+    other_fields += field;
   proto::GraphDef rest;
   const bool parsed = model.debug_info.empty()
                           ? rest.ParseFromString(other_fields)

@@ -140,7 +140,8 @@ std::vector<Model::Binding> Bindings(const auto& entries) {
 
 Model Decode(Container container, const FileBytes& file, const ModelOptions& options) {
   if (container == Container::kGraph) {
-    Require(options.tags.empty(), "tags choose among the graphs of a SavedModel; this is a GraphDef");
+    Require(options.tags.empty(),
+            "tags choose among the graphs of a SavedModel; this is a GraphDef");
     return {.graph = DecodeGraph(file.bytes, file.owner, options.op_list)};
   }
   std::vector<std::string_view> graphs;
@@ -218,8 +219,10 @@ absl::StatusOr<Model> ReadModel(std::string_view bytes, std::shared_ptr<const vo
 absl::StatusOr<Model> ReadModelFile(const std::string& path, const ModelOptions& options) {
   return Guarded([&] {
     const std::string file = FileOf(path);
-    Model model = Naming(file, [&, bytes = ReadFile(file)] { return DecodeAny(bytes, file, options); });
-    const std::string debug = file.substr(0, file.rfind('/') + 1) + "debug/saved_model_debug_info.pb";
+    Model model =
+        Naming(file, [&, bytes = ReadFile(file)] { return DecodeAny(bytes, file, options); });
+    const std::string debug =
+        file.substr(0, file.rfind('/') + 1) + "debug/saved_model_debug_info.pb";
     if (Exists(debug)) model.debug_info = ReadFile(debug).bytes;
     return model;
   });

@@ -56,7 +56,8 @@ Place Join(Legalizer& run, std::vector<Arm>& arms, size_t place, const std::stri
   if (std::ranges::count(column, column.front()) == std::ssize(column)) return {column.front()};
 
   Place joined{.carried = true};
-  for (const Operand& result : column) joined.operand = Accommodate(run, joined.operand, result, what);
+  for (const Operand& result : column)
+    joined.operand = Accommodate(run, joined.operand, result, what);
   Require(joined.operand.kind() != Kind::kResource || !run.resources.expired(joined.operand),
           Cause::kUnsupported, "{} is a resource that was made inside a branch", what);
   std::vector<hlo::Value> lengths;
@@ -76,6 +77,7 @@ Place Join(Legalizer& run, std::vector<Arm>& arms, size_t place, const std::stri
 
 Operands LowerBranches(Legalizer& run, const Site& site, hlo::Value selector,
                        absl::Span<const Function* const> branches, const Operands& arguments) {
+  if (branches.size() == 1) return run.Call(*branches.front(), arguments, site.inner_scope);
   if (const std::optional<int64_t> known = ops::KnownInt(selector)) {
     return run.Call(*branches[TakenBranch(selector, *known, branches.size())], arguments,
                     site.inner_scope);
@@ -97,8 +99,8 @@ Operands LowerBranches(Legalizer& run, const Site& site, hlo::Value selector,
   const Operands written = AppendStates(run, arms);
   std::vector<Place> joined;
   for (size_t place = 0; place < num_results + written.size(); ++place) {
-    joined.push_back(Join(run, arms, place,
-                          place < num_results ? Format("result {}", place) : "a variable"));
+    joined.push_back(
+        Join(run, arms, place, place < num_results ? Format("result {}", place) : "a variable"));
   }
   std::vector<hlo::Block> blocks;
   for (Arm& arm : arms) blocks.push_back(std::move(arm.block));
@@ -113,7 +115,8 @@ Operands LowerBranches(Legalizer& run, const Site& site, hlo::Value selector,
     list.length = each.common_length;
     results.back() = run.MakeList(list);
   }
-  for (size_t i = 0; i < written.size(); ++i) run.resources.Set(written[i], results[num_results + i]);
+  for (size_t i = 0; i < written.size(); ++i)
+    run.resources.Set(written[i], results[num_results + i]);
   results.resize(num_results);
   return results;
 }

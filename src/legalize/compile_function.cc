@@ -18,8 +18,11 @@ class FunctionLowering {
  public:
   FunctionLowering(const Graph& graph, const Function& function,
                    absl::Span<const Argument> arguments, const FunctionOptions& options)
-      : function_(function), arguments_(arguments), options_(options),
-        on_tpu_(options.target == Target::kTpu), run_(graph, options, function.name) {
+      : function_(function),
+        arguments_(arguments),
+        options_(options),
+        on_tpu_(options.target == Target::kTpu),
+        run_(graph, options, function.name) {
     Require(arguments.size() == function.arguments.size(),
             "function {} takes {} arguments, but is given {}", function.name,
             function.arguments.size(), arguments.size());
@@ -62,9 +65,11 @@ class FunctionLowering {
         problems.push_back(function_.body.Blame(function_.arguments[i], cause, std::move(message)));
       };
       if (!TypesOn(options_.target).contains(type)) {
-        refuse(Cause::kType, Format("it is {}, which cannot be a parameter on {}", type, options_.target));
+        refuse(Cause::kType,
+               Format("it is {}, which cannot be a parameter on {}", type, options_.target));
       } else if (!argument.shape.is_static()) {
-        refuse(Cause::kDynamicShape, Format("its shape is {}, but XLA needs every size", argument.shape));
+        refuse(Cause::kDynamicShape,
+               Format("its shape is {}, but XLA needs every size", argument.shape));
       }
       slots_.push_back({std::string(node(i).name()), type, argument.shape, is_variable(i)});
       argument_of_.push_back(i);
@@ -113,11 +118,12 @@ class FunctionLowering {
     run_.builder.SetSharding(tuple, hlo::TupleSharding(parts));
   }
 
-  Compiled Finish(const Operands& results, const Operands& operands, const hlo::Values& parameters) {
+  Compiled Finish(const Operands& results, const Operands& operands,
+                  const hlo::Values& parameters) {
     std::vector<std::string> shardings = options_.result_shardings;
     Require(shardings.empty() || shardings.size() == results.size(),
-            "function {} has {} results, but {} shardings are given", function_.name, results.size(),
-            shardings.size());
+            "function {} has {} results, but {} shardings are given", function_.name,
+            results.size(), shardings.size());
     shardings.resize(results.size());
     Outcome outcome(run_);
     for (size_t i = 0; i < results.size(); ++i) {
@@ -133,7 +139,8 @@ class FunctionLowering {
       if (options_.alias_variables && parameter >= 0 && state.value() &&
           &state.value().full_type() == &parameters[parameter].full_type()) {
         const Dims place = {static_cast<int64_t>(outcome.size())};
-        aliases.push_back(on_tpu_ ? hlo::Alias{place, 0, {parameter}} : hlo::Alias{place, parameter});
+        aliases.push_back(on_tpu_ ? hlo::Alias{place, 0, {parameter}}
+                                  : hlo::Alias{place, parameter});
       }
       outcome.Add(state, {std::string(node(i).name()), arguments_[i].held_type, {}, true},
                   function_.body, function_.arguments[i]);
@@ -165,7 +172,8 @@ absl::StatusOr<Compiled> CompileFunction(const Graph& graph, std::string_view fu
                                          const FunctionOptions& options) {
   return Guarded([&] {
     const Function& entry = graph.GetFunction(function);
-    if (!NeedsPreparing(entry.body)) return FunctionLowering(graph, entry, arguments, options).Lower();
+    if (!NeedsPreparing(entry.body))
+      return FunctionLowering(graph, entry, arguments, options).Lower();
     Graph prepared = graph;
     Prepare(prepared, &entry);
     return FunctionLowering(prepared, prepared.GetFunction(function), arguments, options).Lower();

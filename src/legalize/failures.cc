@@ -24,11 +24,12 @@ void Failures::Count(const Operand& operand) {
 }
 
 bool Failures::LackedConstantSince(Mark mark) const {
-  return std::ranges::any_of(absl::MakeSpan(failures_).subspan(mark.failures), [](const Failure& each) {
-    return std::ranges::any_of(each.reasons, [](const Diagnostic& reason) {
-      return reason.cause == Cause::kNotConstant || reason.cause == Cause::kDynamicShape;
-    });
-  });
+  return std::ranges::any_of(
+      absl::MakeSpan(failures_).subspan(mark.failures), [](const Failure& each) {
+        return std::ranges::any_of(each.reasons, [](const Diagnostic& reason) {
+          return reason.cause == Cause::kNotConstant || reason.cause == Cause::kDynamicShape;
+        });
+      });
 }
 
 void Failures::ThrowIfAny() const {

@@ -10,8 +10,9 @@
 
 namespace trestle {
 
-// A node that cannot be lowered leaves missing operands, and lowering goes on, so that one run finds
-// every obstacle. An obstacle counts only once a result or a side effect turns out to depend on it.
+// A node that cannot be lowered leaves missing operands, and lowering goes on, so that one run
+// finds every obstacle. An obstacle counts only once a result or a side effect turns out to depend
+// on it.
 class Failures {
  public:
   static bool Failed(const Operand& operand) {

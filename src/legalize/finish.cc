@@ -15,8 +15,8 @@ void Outcome::Add(const Operand& operand, Compiled::Slot slot, const Graph& grap
   } else if (Failures::Failed(operand)) {
     run_.failures.Count(operand);
   } else {
-    Diagnostic reason = graph.Blame(node, Cause::kType,
-                                    "its value is a handle or a list, but only arrays can be results");
+    Diagnostic reason = graph.Blame(
+        node, Cause::kType, "its value is a handle or a list, but only arrays can be results");
     reason.remedy = "read the variable, or stack the list, and return that";
     run_.failures.Count(run_.failures.Add({std::move(reason)}));
   }

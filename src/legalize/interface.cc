@@ -9,7 +9,8 @@ namespace trestle {
 namespace {
 
 std::string TensorName(const proto::TensorId& id) {
-  return id.output_index() == 0 ? id.node_name() : Format("{}:{}", id.node_name(), id.output_index());
+  return id.output_index() == 0 ? id.node_name()
+                                : Format("{}:{}", id.node_name(), id.output_index());
 }
 
 template <typename Entry>
@@ -31,9 +32,11 @@ absl::StatusOr<Interface> ParseInterface(std::string_view text) {
     ParseText(text, "a tf2xla.Config", config);
     Interface interface;
     for (const proto::Feed& feed : config.feed()) {
-      interface.feeds.push_back({TensorName(feed.id()), ShapeOf(feed), DTypeFromNumber(feed.type())});
+      interface.feeds.push_back(
+          {TensorName(feed.id()), ShapeOf(feed), DTypeFromNumber(feed.type())});
     }
-    for (const proto::Fetch& fetch : config.fetch()) interface.fetches.push_back(TensorName(fetch.id()));
+    for (const proto::Fetch& fetch : config.fetch())
+      interface.fetches.push_back(TensorName(fetch.id()));
     for (const proto::Variable& variable : config.variable()) {
       interface.variables.push_back({variable.node_name(), ShapeOf(variable),
                                      DTypeFromNumber(variable.type()), variable.readonly()});

@@ -1,4 +1,5 @@
-// One run of the legalizer. frame.cc lowers the nodes of one body; branches.cc and loops.cc join bodies.
+// One run of the legalizer. frame.cc lowers the nodes of one body; branches.cc and loops.cc join
+// bodies.
 #pragma once
 
 #include <cstdint>

@@ -1,6 +1,6 @@
 // While. What a loop has to carry, and in which layout, is found by trying: the body is lowered
-// under a guess, and again under a wider one if it returns something that the guess had no room for.
-// Whatever is not carried stays visible inside as it is outside, and so may be a constant.
+// under a guess, and again under a wider one if it returns something that the guess had no room
+// for. Whatever is not carried stays visible inside as it is outside, and so may be a constant.
 #include <algorithm>
 #include <map>
 #include <optional>
@@ -42,7 +42,8 @@ bool PassesThrough(const Function& body, size_t index, const OpRegistry& ops) {
   Port port = body.result(index);
   for (size_t steps = 0; port && steps < body.body.num_nodes(); ++steps) {
     const OpSpec* spec = ops.Find(body.body[port.node].form());
-    if (spec == nullptr || !spec->has(kForwards) || port.index >= body.body[port.node].num_inputs()) {
+    if (spec == nullptr || !spec->has(kForwards) ||
+        port.index >= body.body[port.node].num_inputs()) {
       break;
     }
     port = body.body.input(port.node, port.index);
@@ -66,8 +67,8 @@ class Loop {
       if (argument.kind() == Kind::kResource && run.resources.writable(argument)) SlotOf(argument);
     }
     if (run.uses_token.contains(&body)) {
-      SlotOf(Resources::Token()).initial = Accommodate(
-          run, run.resources[Resources::Token()], run.builder.NewToken(), "the token");
+      SlotOf(Resources::Token()).initial =
+          Accommodate(run, run.resources[Resources::Token()], run.builder.NewToken(), "the token");
     }
   }
 
@@ -107,7 +108,7 @@ class Loop {
  private:
   Slot NewSlot(const Operand& resource, const Operand& initial) const {
     // A list that starts empty is there to be pushed to.
-    const bool empty = initial.kind() == Kind::kList && ops::KnownInt(run_.ListOf(initial).length) == 0;
+    const bool empty = initial.kind() == Kind::kList && run_.ListOf(initial).vacant;
     return {.resource = resource, .initial = initial, .carried = true, .length_carried = empty};
   }
 
@@ -249,8 +250,9 @@ class Loop {
   }
 
   bool HasFailed(Failures::Mark mark) const {
-    return run_.failures.CountedSince(mark) ||
-           std::ranges::any_of(slots_, [](const Slot& slot) { return Failures::Failed(slot.after); });
+    return run_.failures.CountedSince(mark) || std::ranges::any_of(slots_, [](const Slot& slot) {
+             return Failures::Failed(slot.after);
+           });
   }
 
   // For values that come back unchanged by way of calls or inner loops.
@@ -303,11 +305,12 @@ class Loop {
     if (!trips) {
       throw Error(Diagnostic{
           .cause = Cause::kDynamicShape,
-          .message = "a list grows on each trip, and the number of trips is not known at compile time",
+          .message =
+              "a list grows on each trip, and the number of trips is not known at compile time",
           .remedy = "give the loop a maximum_iterations, or the list a maximum size"});
     }
-    list = ops::Resized(list, AddSizes(list.capacity,
-                                       MultiplySizes(trips->most, grown.capacity - list.capacity)));
+    list = ops::Resized(
+        list, AddSizes(list.capacity, MultiplySizes(trips->most, grown.capacity - list.capacity)));
     list.fixed = grown.fixed = slot.sized_here = true;
     slot.initial = run_.MakeList(list);
     slot.after = run_.MakeList(grown);
@@ -398,7 +401,8 @@ class Loop {
       }
     }
     body_block_.results = Carried(&Slot::after);
-    condition_block_.results = {test_.value() ? test_.value() : run_.builder.Scalar(DType::kBool, 0)};
+    condition_block_.results = {test_.value() ? test_.value()
+                                              : run_.builder.Scalar(DType::kBool, 0)};
     const hlo::Values outputs =
         hlo::While(run_.builder, Carried(&Slot::initial), condition_block_, body_block_);
 

@@ -4,6 +4,7 @@
 
 #include "analysis/functionalize.h"
 #include "graph/specialize.h"
+#include "legalize/gradient.h"
 #include "trestle/graph/walk.h"
 
 namespace trestle {
@@ -11,7 +12,8 @@ namespace trestle {
 namespace {
 
 bool BodyNeedsPreparing(const Graph& body) {
-  return HasV1ControlFlow(body) || (!body.function_name().empty() && TakesAttributes(body, body.function_name()));
+  return HasV1ControlFlow(body) || HasOpenGradients(body) ||
+         (!body.function_name().empty() && TakesAttributes(body, body.function_name()));
 }
 
 }  // namespace
@@ -31,6 +33,7 @@ void Prepare(Graph& graph, const Function* entry) {
     if (HasV1ControlFlow(function->body)) Functionalize(graph.EditFunction(function->name).body);
   }
   if (HasV1ControlFlow(graph)) Functionalize(graph);
+  BuildGradients(graph);
 }
 
 }  // namespace trestle

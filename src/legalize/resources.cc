@@ -40,7 +40,8 @@ void Resources::Store(const Operand& resource, const Operand& state) {
     throw Error(Diagnostic{
         .message = Format("it writes the variable {}, which is {}, so the new value would be lost",
                           target.name, listed ? "read-only" : "not among the variables"),
-        .remedy = listed ? "do not mark it read-only" : "list its VarHandleOp among the variables"});
+        .remedy =
+            listed ? "do not mark it read-only" : "list its VarHandleOp among the variables"});
   }
   resources_[resource.index()].written = true;
   Set(resource, state);

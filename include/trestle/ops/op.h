@@ -165,6 +165,10 @@ struct List {
   // In place of a buffer, for items that are lists: one list, whose length and storage have a
   // further leading axis of `capacity`.
   std::vector<List> nested;
+  // In place of a buffer too: the constant that every item is. The gradient of a loop pops sizes
+  // that the loop pushed on each trip, and needs them at compile time.
+  hlo::Value repeated;
+  bool vacant = false;  // It has never had an item.
 };
 
 // A node, as its lowering sees it. Its shape rule has accepted the inputs, and the results are

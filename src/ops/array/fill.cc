@@ -8,6 +8,7 @@
 #include "ops/array/geometry.h"
 #include "ops/array/indexing.h"
 #include "ops/prelude.h"
+#include "ops/state/lists.h"
 
 namespace trestle::ops {
 namespace {
@@ -153,7 +154,10 @@ constexpr OpSpec kOps[] = {
      .shape_inputs = {0},
      .traits = kDynamicSizes,
      .shape = ForwardedInputs,
-     .lower = FillLikeInput<0>},
+     .lower = [](Lowering& op) -> Results {
+       if (op.type(0) != kVariant) return FillLikeInput<0>(op);
+       return op.MakeList(ZerosLike(op.ListOf(op.operand(0))));
+     }},
     {.name = "OnesLike",
      .tier = kPreferred,
      .shape_inputs = {0},

@@ -11,14 +11,27 @@ namespace trestle::ops {
 namespace {
 
 FunctionName Callee(Op& op) {
-  return op.form().is_call ? FunctionName{op.op_name(), op.form().attrs} : op.attr("f").function();
+  if (op.form().is_call) return {op.op_name(), op.form().attrs};
+  // The legalizer builds that derivative before it starts.
+  return op.attr(op.op_name() == "SymbolicGradient" ? "_gradient" : "f").function();
 }
 
-constexpr OpSpec CallRow(std::string_view name, Tier tier) {
+Shapes CalleeShapes(Op& op) { return op.CallShapes({Callee(op)}, 0); }
+
+Shapes GradientShapes(Op& op) {
+  Require(op.num_outputs() <= op.num_inputs(), "it has more outputs than inputs");
+  Shapes shapes;
+  for (int i = 0; i < op.num_outputs(); ++i) {
+    shapes.push_back(op.type(i) == kResource ? op.held_shape(i) : op.shape(i));
+  }
+  return shapes;
+}
+
+constexpr OpSpec CallRow(std::string_view name, Tier tier, ShapeRule shape = CalleeShapes) {
   return {.name = name,
           .tier = tier,
           .traits = kControlFlow | kDynamicSizes,
-          .shape = [](Op& op) { return op.CallShapes({Callee(op)}, 0); },
+          .shape = shape,
           .lower = [](Lowering& op) {
             std::vector<Operand> arguments;
             arguments.reserve(op.num_inputs());
@@ -40,27 +53,30 @@ constexpr OpSpec IfRow(std::string_view name, Tier tier = kBase) {
 }
 
 constexpr OpSpec CaseRow(std::string_view name) {
-  return {.name = name,
-          .traits = kControlFlow | kDynamicSizes,
-          .shape = [](Op& op) {
+  return {
+      .name = name,
+      .traits = kControlFlow | kDynamicSizes,
+      .shape =
+          [](Op& op) {
             op.RequireScalar(0);
             return op.CallShapes(op.attr("branches").functions(), 1);
           },
-          .lower = [](Lowering& op) {
-            return op.Branch(op.input(0), op.attr("branches").functions(), 1);
-          }};
+      .lower =
+          [](Lowering& op) { return op.Branch(op.input(0), op.attr("branches").functions(), 1); }};
 }
 
 constexpr OpSpec WhileRow(std::string_view name, Tier tier = kBase) {
   return {.name = name,
           .tier = tier,
           .traits = kControlFlow | kDynamicSizes,
-          .shape = [](Op& op) {
-            return op.LoopShapes(op.attr("cond").function(), op.attr("body").function());
-          },
-          .lower = [](Lowering& op) {
-            return op.Loop(op.attr("cond").function(), op.attr("body").function());
-          }};
+          .shape =
+              [](Op& op) {
+                return op.LoopShapes(op.attr("cond").function(), op.attr("body").function());
+              },
+          .lower =
+              [](Lowering& op) {
+                return op.Loop(op.attr("cond").function(), op.attr("body").function());
+              }};
 }
 
 Results LowerDeviceIndex(Lowering& op) {
@@ -74,6 +90,7 @@ constexpr OpSpec kOps[] = {
     CallRow("PartitionedCall", kPreferred),
     CallRow("StatefulPartitionedCall", kPreferred),
     CallRow("LegacyCall", kPreferred),
+    CallRow("SymbolicGradient", kFallback, GradientShapes),
     IfRow("If"),
     IfRow("StatelessIf"),
     IfRow("XlaIf", kFallback),
@@ -82,7 +99,10 @@ constexpr OpSpec kOps[] = {
     WhileRow("While"),
     WhileRow("StatelessWhile"),
     WhileRow("XlaWhile", kFallback),
-    {.name = "ToBool", .tier = kFallback, .traits = kDynamicSizes, .shape = ScalarOutputs,
+    {.name = "ToBool",
+     .tier = kFallback,
+     .traits = kDynamicSizes,
+     .shape = ScalarOutputs,
      .lower = [](Lowering& op) -> Results { return Truth(op.input(0)); }},
     {.name = "DeviceIndex", .tier = kFallback, .shape = ScalarOutputs, .lower = LowerDeviceIndex},
 };

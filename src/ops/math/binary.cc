@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "ops/math/pointwise.h"
+#include "ops/state/lists.h"
 #include "trestle/hlo/evaluate.h"
 
 namespace trestle::ops {
@@ -193,23 +194,10 @@ Shapes AddNShape(Op& op) {
   return sum;
 }
 
-// The gradients of a TensorList that has several readers are lists, and are added item by item.
-List AddLists(const List& a, const List& b) {
-  Require(a.type == b.type, "a list of {} cannot be added to a list of {}", b.type, a.type);
-  List sum = a.buffer ? a : b;
-  sum.element = Merge(a.element, b.element);
-  if (a.buffer && b.buffer) {
-    sum.capacity = std::max(a.capacity, b.capacity);
-    sum.buffer = PadAxis(a.buffer, 0, 0, 0, sum.capacity - a.capacity) +
-                 PadAxis(b.buffer, 0, 0, 0, sum.capacity - b.capacity);
-  }
-  return sum;
-}
-
 Results LowerAddN(Lowering& op) {
   if (op.type(0) == kVariant) {
     List sum = op.ListOf(op.operand(0));
-    for (int i = 1; i < op.num_inputs(); ++i) sum = AddLists(sum, op.ListOf(op.operand(i)));
+    for (int i = 1; i < op.num_inputs(); ++i) sum = SumOfLists(sum, op.ListOf(op.operand(i)));
     return op.MakeList(sum);
   }
   const auto term = [&](int i) { return op.num_inputs() > 2 ? Widen(op.input(i)) : op.input(i); };

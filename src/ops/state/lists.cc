@@ -35,6 +35,22 @@ Shape CommonElement(const Shape& a, const Shape& b) {
   return Merge(a, b);
 }
 
+List WithBuffer(List list) {
+  if (list.repeated) list.buffer = BufferOf(list, {});
+  list.repeated = {};
+  list.vacant = false;
+  return list;
+}
+
+// The item of a list of one, if it is a constant that could be a size or a shape.
+Value ConstantItem(const List& one) {
+  if (!one.buffer || !IsInteger(one.type) || one.buffer.size() > 16) return {};
+  const Tensor* known = Evaluate(one.buffer);
+  if (known == nullptr) return {};
+  return one.buffer.builder().Constant(
+      Tensor::OfInts(one.type, one.element.dims(), known->ToInts()));
+}
+
 List GrownToHold(List list, int64_t index) {
   list.length = Max(list.length, Length(list.length.builder(), AddSizes(index, 1)));
   return index < list.capacity ? list : Resized(std::move(list), index + 1);
@@ -71,20 +87,24 @@ Shapes ConcatenatedShapes(const Shape& element) {
 }
 
 List NewList(Builder& builder, DType type, Shape element, int64_t length) {
-  return {.type = type, .element = std::move(element), .capacity = length,
-          .length = Length(builder, length)};
+  return {.type = type,
+          .element = std::move(element),
+          .capacity = length,
+          .length = Length(builder, length),
+          .vacant = length == 0};
 }
 
 List ListOfRows(Value rows, DType type) {
   List list = NewList(rows.builder(), type, Ints(rows.dims()).subspan(1), rows.dim(0));
   list.buffer = rows;
+  list.vacant = false;
   return list;
 }
 
 List ListOfOne(Lowering& op, const Operand& item, DType type) {
   if (item.kind() == Operand::Kind::kArray) return ListOfRows(InsertAxis(item.value(), 0), type);
   List list = NewList(op.builder(), kVariant, Shape::Scalar(), 1);
-  list.nested = {op.ListOf(item)};
+  list.nested = {WithBuffer(op.ListOf(item))};
   for (Value* part : StorageOf(list)) *part = InsertAxis(*part, 0);
   return list;
 }
@@ -104,6 +124,14 @@ List Blank(List list) {
   return list;
 }
 
+List WithLength(List list, int64_t length) {
+  const std::optional<int64_t> old = KnownInt(list.length);
+  if (!old) Fail(Cause::kDynamicShape, "the length of the list must be known at compile time");
+  list.length = Length(list.length.builder(), length);
+  // Cutting first leaves zeros in place of items that were popped.
+  return Resized(Resized(WithBuffer(std::move(list)), std::min(*old, length)), length);
+}
+
 List Resized(List list, int64_t capacity) {
   for (Value* part : StorageOf(list)) *part = PadAxis(*part, 0, 0, 0, capacity - part->dim(0));
   list.capacity = capacity;
@@ -111,6 +139,11 @@ List Resized(List list, int64_t capacity) {
 }
 
 List Accommodate(List list, const List& other) {
+  if (list.vacant) list.repeated = other.repeated;
+  list.vacant = list.vacant && other.vacant;
+  if (!other.vacant && list.repeated != other.repeated) {
+    return Accommodate(WithBuffer(std::move(list)), WithBuffer(other));
+  }
   List* level = &list;
   for (const List* like = &other;; like = like->nested.data(), level = level->nested.data()) {
     if (level->type == kInvalid) level->type = like->type;
@@ -141,7 +174,8 @@ List Accommodate(List list, const List& other) {
 
 bool SameLayout(const List& a, const List& b) {
   return a.type == b.type && a.capacity == b.capacity && a.element == b.element &&
-         a.fixed == b.fixed && static_cast<bool>(a.buffer) == static_cast<bool>(b.buffer) &&
+         a.fixed == b.fixed && a.repeated == b.repeated && a.vacant == b.vacant &&
+         static_cast<bool>(a.buffer) == static_cast<bool>(b.buffer) &&
          a.nested.size() == b.nested.size() &&
          (a.nested.empty() || SameLayout(a.nested.front(), b.nested.front()));
 }
@@ -149,6 +183,7 @@ bool SameLayout(const List& a, const List& b) {
 Value BufferOf(const List& list, const Shape& element) {
   const Shape merged = CommonElement(list.element, element);
   if (list.buffer) return list.buffer;
+  if (list.repeated) return BroadcastTo(list.repeated, Joined({list.capacity}, merged.dims()));
   Require(merged.is_static(), Cause::kDynamicShape,
           "the list's items have the shape {}, and none has been set that would tell the rest",
           merged);
@@ -162,6 +197,7 @@ Value RowsOf(const List& list, const Shape& element) {
 }
 
 Operand ItemAt(Lowering& op, const List& list, Value index, const Shape& element) {
+  if (list.repeated) return list.repeated;
   // A read from an empty list can only be in code that never runs, so any value will do.
   List source = Resized(list, std::max<int64_t>(list.capacity, 1));
   const auto row = [&](Value rows) {
@@ -174,6 +210,7 @@ Operand ItemAt(Lowering& op, const List& list, Value index, const Shape& element
 }
 
 List WithItem(List list, Value index, List one, bool grow) {
+  list = WithBuffer(std::move(list));
   if (grow) list = GrownToHold(std::move(list), index);
   one.fixed = list.fixed;
   list = Accommodate(list, Resized(Blank(one), list.capacity));
@@ -192,6 +229,7 @@ List WithItem(List list, Value index, List one, bool grow) {
 
 List WithRows(List list, Value indices, Value rows, bool grow) {
   if (grow) list = GrownToHold(std::move(list), indices);
+  list = WithBuffer(std::move(list));
   list.element = CommonElement(list.element, Ints(rows.dims()).subspan(1));
   list.buffer = Put(BufferOf(list, {}), indices, rows,
                     list.accumulates ? Combiner::kAdd : Combiner::kReplace);
@@ -204,7 +242,14 @@ List Pushed(List list, const List& one) {
     const int64_t needed = KnownInt(end).value_or(list.capacity) + 1;
     if (needed > list.capacity) list = Resized(std::move(list), needed);
   }
-  list = WithItem(std::move(list), end, one);
+  const Value constant = ConstantItem(one);
+  if (constant && (list.vacant || list.repeated == constant)) {
+    list.element = CommonElement(list.element, one.element);
+    list.repeated = constant;
+    list.vacant = false;
+  } else {
+    list = WithItem(std::move(list), end, one);
+  }
   list.length = end + 1;
   return list;
 }
@@ -227,8 +272,9 @@ Results ConcatenatedItems(const List& list, const Shape& element) {
           rows.builder().Scalar(kI64, rows.dim(1), {rows.dim(0)})};
 }
 
-List Sum(List a, List b) {
-  a = Accommodate(a, Blank(b));
+List SumOfLists(List a, List b) {
+  b = WithBuffer(std::move(b));
+  a = Accommodate(WithBuffer(std::move(a)), Blank(b));
   b = Accommodate(b, Blank(a));
   for (List *x = &a, *y = &b;; x = x->nested.data(), y = y->nested.data()) {
     if (x->length != y->length) x->length = Max(x->length, y->length);
@@ -238,7 +284,7 @@ List Sum(List a, List b) {
 }
 
 List ZerosLike(const List& list) {
-  List zeros = list;
+  List zeros = WithBuffer(list);
   List* innermost = &zeros;
   while (!innermost->nested.empty()) innermost = innermost->nested.data();
   if (innermost->buffer) innermost->buffer = Zeros(innermost->buffer);

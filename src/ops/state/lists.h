@@ -24,10 +24,13 @@ List Blank(List list);
 List Accommodate(List list, const List& other);
 // With room for exactly `capacity` items.
 List Resized(List list, int64_t capacity);
+// Cut, or extended with unset items.
+List WithLength(List list, int64_t length);
 // Whether either could stand in for the other as the state of a loop.
 bool SameLayout(const List& a, const List& b);
 
-// The buffer, which is zeros if the list has none yet. `element` adds to what is known of the items.
+// The buffer, which is zeros if the list has none yet. `element` adds to what is known of the
+// items.
 hlo::Value BufferOf(const List& list, const Shape& element);
 // The first `length` rows of that buffer.
 hlo::Value RowsOf(const List& list, const Shape& element);
@@ -42,7 +45,7 @@ hlo::Value SplitRows(hlo::Value rows, Ints lengths);
 Results ConcatenatedItems(const List& list, const Shape& element);
 
 // The sum of two lists, and a list of zeros as long as this one, for gradients.
-List Sum(List a, List b);
+List SumOfLists(List a, List b);
 List ZerosLike(const List& list);
 
 // For shape rules: of `count` items stacked, of one row of an input, and of ConcatenatedItems.

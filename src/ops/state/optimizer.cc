@@ -48,7 +48,8 @@ class Step {
  private:
   int Find(std::string_view name) const {
     const auto inputs = op_.form().signature->inputs;
-    return static_cast<int>(std::ranges::find(inputs, name, &Signature::Arg::name) - inputs.begin());
+    return static_cast<int>(std::ranges::find(inputs, name, &Signature::Arg::name) -
+                            inputs.begin());
   }
   Lowering& op_;
 };
@@ -114,8 +115,8 @@ void AdaMax(const Step& s) {
 void RmsProp(const Step& s) {
   Value variance = s.Average("ms", Square(s["grad"]), "rho");
   if (s.Has("mg")) variance = variance - Square(s.Average("mg", s["grad"], "rho"));
-  s.Descend(s.Set("mom", (s["mom"] * s["momentum"]) +
-                             (s["grad"] * s["lr"] / Sqrt(variance + s["epsilon"]))));
+  s.Descend(s.Set(
+      "mom", (s["mom"] * s["momentum"]) + (s["grad"] * s["lr"] / Sqrt(variance + s["epsilon"]))));
 }
 
 void Ftrl(const Step& s) {
@@ -134,7 +135,8 @@ void Ftrl(const Step& s) {
 
 void Proximal(const Step& s, Value grad, Value rate) {
   const Value moved = s["var"] - (grad * rate);
-  s.Set("var", Select(Gt(s["l1"], 0), Shrink(moved, rate * s["l1"]), moved) / (1 + (s["l2"] * rate)));
+  s.Set("var",
+        Select(Gt(s["l1"], 0), Shrink(moved, rate * s["l1"]), moved) / (1 + (s["l2"] * rate)));
 }
 
 void ProximalGradientDescent(const Step& s) { Proximal(s, s["delta"], s["alpha"]); }

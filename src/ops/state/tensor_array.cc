@@ -64,63 +64,95 @@ Results LowerPop(Lowering& op) {
 Results Nothing(Lowering& /*op*/) { return {}; }
 
 constexpr OpSpec kOps[] = {
-    {.name = "TensorArrayV3", .tier = kFallback, .constant_inputs = {0},
-     .shape = [](Op& op) {
-       op.RequireScalar(0);
-       return HandleAndFlow({{op.attr("dtype").type(), op.attr("element_shape").shape()}});
-     },
+    {.name = "TensorArrayV3",
+     .tier = kFallback,
+     .constant_inputs = {0},
+     .shape =
+         [](Op& op) {
+           op.RequireScalar(0);
+           return HandleAndFlow({{op.attr("dtype").type(), op.attr("element_shape").shape()}});
+         },
      .lower = LowerArray},
-    {.name = "TensorArrayGradV3", .tier = kFallback, .traits = kUpdates,
+    {.name = "TensorArrayGradV3",
+     .tier = kFallback,
+     .traits = kUpdates,
      .shape = [](Op& op) { return HandleAndFlow(op.fact(0).held); },
      .lower = LowerGradient},
-    {.name = "TensorArrayWriteV3", .tier = kFallback, .traits = kUpdates, .shape = ScalarOutputs,
+    {.name = "TensorArrayWriteV3",
+     .tier = kFallback,
+     .traits = kUpdates,
+     .shape = ScalarOutputs,
      .lower = [](Lowering& op) -> Results {
        const List list = Contents(op);
        Replace(op, WithItem(list, op.input(1), ListOfOne(op, op.operand(2), op.type(2)),
                             /*grow=*/!list.fixed));
        return Flow(op);
      }},
-    {.name = "TensorArrayReadV3", .tier = kFallback, .traits = kReadsResource,
+    {.name = "TensorArrayReadV3",
+     .tier = kFallback,
+     .traits = kReadsResource,
      .shape = [](Op& op) -> Shapes { return op.held_shape(0); },
      .lower = [](Lowering& op) -> Results { return ItemAt(op, Contents(op), op.input(1), {}); }},
-    {.name = "TensorArrayScatterV3", .tier = kFallback, .traits = kUpdates,
-     .shape = [](Op& op) {
-       Merge(op.shape(1, 1).dim(0), op.shape_at_least(2, 1).dim(0));
-       return ScalarOutputs(op);
-     },
+    {.name = "TensorArrayScatterV3",
+     .tier = kFallback,
+     .traits = kUpdates,
+     .shape =
+         [](Op& op) {
+           Merge(op.shape(1, 1).dim(0), op.shape_at_least(2, 1).dim(0));
+           return ScalarOutputs(op);
+         },
      .lower = [](Lowering& op) { return Scatter(op, op.input(1), op.input(2)); }},
-    {.name = "TensorArraySplitV3", .tier = kFallback, .constant_inputs = {2}, .traits = kUpdates,
-     .shape = [](Op& op) {
-       op.shape_at_least(1, 1);
-       return ScalarOutputs(op);
-     },
-     .lower = [](Lowering& op) {
-       const Value rows = SplitRows(op.input(1), op.ints(2));
-       return Scatter(op, op.builder().Iota(kI32, {rows.dim(0)}, 0), rows);
-     }},
-    {.name = "TensorArrayGatherV3", .tier = kFallback, .traits = kReadsResource,
+    {.name = "TensorArraySplitV3",
+     .tier = kFallback,
+     .constant_inputs = {2},
+     .traits = kUpdates,
+     .shape =
+         [](Op& op) {
+           op.shape_at_least(1, 1);
+           return ScalarOutputs(op);
+         },
+     .lower =
+         [](Lowering& op) {
+           const Value rows = SplitRows(op.input(1), op.ints(2));
+           return Scatter(op, op.builder().Iota(kI32, {rows.dim(0)}, 0), rows);
+         }},
+    {.name = "TensorArrayGatherV3",
+     .tier = kFallback,
+     .traits = kReadsResource,
      .shape = [](Op& op) -> Shapes {
        return StackedShape(op.shape(1, 1).dim(0), GatheredElement(op));
      },
      .lower = [](Lowering& op) -> Results {
        return Take(BufferOf(Contents(op), GatheredElement(op)), op.input(1));
      }},
-    {.name = "TensorArrayConcatV3", .tier = kFallback, .traits = kReadsResource,
+    {.name = "TensorArrayConcatV3",
+     .tier = kFallback,
+     .traits = kReadsResource,
      .shape = [](Op& op) { return ConcatenatedShapes(op.held_shape(0)); },
      .lower = [](Lowering& op) { return ConcatenatedItems(Contents(op), {}); }},
-    {.name = "TensorArraySizeV3", .tier = kFallback, .traits = kReadsResource,
+    {.name = "TensorArraySizeV3",
+     .tier = kFallback,
+     .traits = kReadsResource,
      .shape = ScalarOutputs,
      .lower = [](Lowering& op) -> Results { return Contents(op).length; }},
     {.name = "TensorArrayCloseV3", .tier = kFallback, .shape = ScalarOutputs, .lower = Nothing},
 
-    {.name = "StackV2", .tier = kFallback,
-     .shape = [](Op& /*op*/) -> Shapes { return Dims{2}; }, .lower = LowerStack},
-    {.name = "StackPushV2", .tier = kFallback, .traits = kUpdates, .shape = SameAsInput<1>,
+    {.name = "StackV2",
+     .tier = kFallback,
+     .shape = [](Op& /*op*/) -> Shapes { return Dims{2}; },
+     .lower = LowerStack},
+    {.name = "StackPushV2",
+     .tier = kFallback,
+     .traits = kUpdates,
+     .shape = SameAsInput<1>,
      .lower = [](Lowering& op) -> Results {
        Replace(op, Pushed(Contents(op), ListOfOne(op, op.operand(1), op.type(1))));
        return op.operand(1);
      }},
-    {.name = "StackPopV2", .tier = kFallback, .traits = kUpdates, .shape = UnknownOutputs,
+    {.name = "StackPopV2",
+     .tier = kFallback,
+     .traits = kUpdates,
+     .shape = UnknownOutputs,
      .lower = LowerPop},
     {.name = "StackCloseV2", .tier = kFallback, .shape = ScalarOutputs, .lower = Nothing},
 };

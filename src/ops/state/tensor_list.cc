@@ -81,22 +81,12 @@ Results LowerPopBack(Lowering& op) {
   return {op.MakeList(list), ItemAt(op, list, list.length, StatedElement(op, 1))};
 }
 
-Results LowerResize(Lowering& op) {
-  List list = InputList(op);
-  const List resized = NewList(op.builder(), list.type, list.element, op.integer(1));
-  const std::optional<int64_t> length = KnownInt(list.length);
-  Require(length.has_value(), Cause::kDynamicShape,
-          "the length of the list must be known at compile time");
-  // Cutting to the length first leaves zeros in place of items that were popped.
-  list = Resized(Resized(std::move(list), std::min(*length, resized.capacity)), resized.capacity);
-  list.length = resized.length;
-  return op.MakeList(list);
-}
+Results LowerResize(Lowering& op) { return op.MakeList(WithLength(InputList(op), op.integer(1))); }
 
 Results LowerScatter(Lowering& op) {
   const int64_t count = op.num_inputs() > 3 ? op.integer(3) : kUnknown;
-  const List list = NewList(op.builder(), ElementType(op), StatedElement(op, 2),
-                            std::max<int64_t>(count, 0));
+  const List list =
+      NewList(op.builder(), ElementType(op), StatedElement(op, 2), std::max<int64_t>(count, 0));
   return op.MakeList(WithRows(list, op.input(1), op.input(0), /*grow=*/count < 0));
 }
 
@@ -143,18 +133,28 @@ constexpr OpSpec kOps[] = {
      .lower = [](Lowering& op) -> Results {
        return op.MakeList(ListOfRows(SplitRows(op.input(0), op.ints(2)), op.type(0)));
      }},
-    {.name = "TensorListScatter", .tier = kFallback, .constant_inputs = {1},
-     .shape = ScatterShape, .lower = LowerScatter},
-    {.name = "TensorListScatterV2", .tier = kFallback, .constant_inputs = {3},
-     .shape = ScatterShape, .lower = LowerScatter},
-    {.name = "TensorListScatterIntoExistingList", .tier = kFallback,
+    {.name = "TensorListScatter",
+     .tier = kFallback,
+     .constant_inputs = {1},
+     .shape = ScatterShape,
+     .lower = LowerScatter},
+    {.name = "TensorListScatterV2",
+     .tier = kFallback,
+     .constant_inputs = {3},
+     .shape = ScatterShape,
+     .lower = LowerScatter},
+    {.name = "TensorListScatterIntoExistingList",
+     .tier = kFallback,
      .shape = [](Op& op) -> Shapes {
        op.shape(2, 1);
        Merge(op.held_shape(0), RowShape(op, 1));
        return op.fact(0);
      },
      .lower = LowerScatterInto},
-    {.name = "TensorListResize", .tier = kFallback, .constant_inputs = {1}, .shape = SameList,
+    {.name = "TensorListResize",
+     .tier = kFallback,
+     .constant_inputs = {1},
+     .shape = SameList,
      .lower = LowerResize},
     {.name = "TensorListSetItem",
      .shape = ListWithItem<2>,
@@ -185,7 +185,8 @@ constexpr OpSpec kOps[] = {
        return StackedShape(std::max(op.attr("num_elements").integer(), kUnknown), Element(op, 1));
      },
      .lower = LowerStack},
-    {.name = "TensorListConcat", .tier = kFallback,
+    {.name = "TensorListConcat",
+     .tier = kFallback,
      .shape = [](Op& op) { return ConcatenatedShapes(op.held_shape(0)); },
      .lower = [](Lowering& op) { return ConcatenatedItems(InputList(op), {}); }},
     {.name = "TensorListConcatV2",
@@ -201,18 +202,25 @@ constexpr OpSpec kOps[] = {
      },
      .lower = LowerElementShape},
 
-    {.name = "OptionalFromValue", .tier = kFallback, .shape = ScalarOutputs,
+    {.name = "OptionalFromValue",
+     .tier = kFallback,
+     .shape = ScalarOutputs,
      .lower = [](Lowering& op) -> Results {
        RequireOneComponent(op.num_inputs());
        return op.MakeList(Item(op, 0));
      }},
-    {.name = "OptionalNone", .tier = kFallback, .shape = ScalarOutputs,
+    {.name = "OptionalNone",
+     .tier = kFallback,
+     .shape = ScalarOutputs,
      .lower = [](Lowering& op) -> Results {
        return op.MakeList(NewList(op.builder(), kInvalid, {}, 0));
      }},
-    {.name = "OptionalHasValue", .tier = kFallback, .shape = ScalarOutputs,
+    {.name = "OptionalHasValue",
+     .tier = kFallback,
+     .shape = ScalarOutputs,
      .lower = [](Lowering& op) -> Results { return Gt(InputList(op).length, 0); }},
-    {.name = "OptionalGetValue", .tier = kFallback,
+    {.name = "OptionalGetValue",
+     .tier = kFallback,
      .shape = [](Op& op) -> Shapes { return op.attr("output_shapes").shapes(); },
      .lower = [](Lowering& op) -> Results {
        const std::vector<Shape> shapes = op.attr("output_shapes").shapes();

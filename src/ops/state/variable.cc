@@ -19,8 +19,8 @@ void CheckHeldType(Op& op) {
   const DType stated = op.attr("dtype").type();
   Require(handle.held.empty() || handle.held[0].type == kInvalid ||
               StorageType(handle.held[0].type) == StorageType(stated),
-          "the variable holds {}, but dtype is {}", handle.held.empty() ? kInvalid : handle.held[0].type,
-          stated);
+          "the variable holds {}, but dtype is {}",
+          handle.held.empty() ? kInvalid : handle.held[0].type, stated);
 }
 
 Shapes UpdateShape(Op& op) {
@@ -41,13 +41,15 @@ constexpr OpSpec kOps[] = {
        return ShapeFact::Handle({{op.attr("dtype").type(), op.attr("shape").shape()}});
      },
      .lower = LowerHandle},
-    {.name = "ReadVariableOp", .traits = kReadsResource,
+    {.name = "ReadVariableOp",
+     .traits = kReadsResource,
      .shape = [](Op& op) -> Shapes {
        CheckHeldType(op);
        return op.held_shape(0);
      },
      .lower = [](Lowering& op) -> Results { return op.Read(0); }},
-    {.name = "AssignVariableOp", .traits = kWritesResource,
+    {.name = "AssignVariableOp",
+     .traits = kWritesResource,
      .shape = [](Op& op) -> Shapes {
        CheckHeldType(op);
        return op.attr("validate_shape").boolean() ? UpdateShape(op) : Shapes();
@@ -56,23 +58,32 @@ constexpr OpSpec kOps[] = {
        op.Write(0, op.input(1));
        return {};
      }},
-    {.name = "AssignAddVariableOp", .traits = kReadsResource | kWritesResource,
-     .shape = UpdateShape, .lower = LowerUpdate<Combiner::kAdd>},
-    {.name = "AssignSubVariableOp", .traits = kReadsResource | kWritesResource,
-     .shape = UpdateShape, .lower = LowerUpdate<Combiner::kSubtract>},
-    {.name = "VariableShape", .traits = kReadsResource,
+    {.name = "AssignAddVariableOp",
+     .traits = kReadsResource | kWritesResource,
+     .shape = UpdateShape,
+     .lower = LowerUpdate<Combiner::kAdd>},
+    {.name = "AssignSubVariableOp",
+     .traits = kReadsResource | kWritesResource,
+     .shape = UpdateShape,
+     .lower = LowerUpdate<Combiner::kSubtract>},
+    {.name = "VariableShape",
+     .traits = kReadsResource,
      .shape = [](Op& op) -> Shapes { return Dims{op.held_shape(0).rank()}; },
      .lower = [](Lowering& op) -> Results {
        const Shape held = op.held_shape(0);
        return op.builder().Vector(op.output_type(),
                                   held.is_static() ? held.dims() : op.Read(0).dims());
      }},
-    {.name = "VarIsInitializedOp", .tier = kFallback, .traits = kReadsResource,
+    {.name = "VarIsInitializedOp",
+     .tier = kFallback,
+     .traits = kReadsResource,
      .shape = ScalarOutputs,
      .lower = [](Lowering& op) -> Results {
        return op.builder().Scalar(kBool, op.Load(op.operand(0)).kind() != Operand::Kind::kMissing);
      }},
-    {.name = "DisableCopyOnRead", .tier = kFallback, .shape = ScalarOutputs,
+    {.name = "DisableCopyOnRead",
+     .tier = kFallback,
+     .shape = ScalarOutputs,
      .lower = [](Lowering& /*op*/) -> Results { return {}; }},
 };
 

@@ -7,6 +7,9 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 
+# -O3 takes much longer to compile, for little gain here.
+add_compile_options($<$<CONFIG:Release>:-O2>)
+
 set(packaged OFF)
 if(PROJECT_IS_TOP_LEVEL AND CMAKE_BUILD_TYPE MATCHES "Rel")
   set(packaged ON)

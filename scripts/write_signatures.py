@@ -33,7 +33,7 @@ def main() -> None:
     registry = pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
     ops = sorted(op_def_pb2.OpList.FromString(registry).op, key=lambda op: op.name)
     lines = [
-        f"// Written by tools/write_signatures.py from TensorFlow {tf.__version__}'s op registry:",
+        f"// Written by scripts/write_signatures.py from TensorFlow {tf.__version__}'s op registry:",
         "// each op's name and its serialized OpDef, sorted by name.",
         *(f'{{"{op.name}"sv, "{literal(essentials(op))}"sv}},' for op in ops),
     ]

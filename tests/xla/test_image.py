@@ -50,7 +50,7 @@ test_resizing = table(
         *(row for sizes in SIZES for attrs in CONVENTIONS for row in resizes(*sizes, **attrs)),
         *(
             Op("ResizeArea", images(a), b, align_corners=c)
-            for a, b in SIZES[::2]
+            for a, b in SIZES
             for c in (False, True)
         ),
         *(

@@ -27,7 +27,7 @@ struct Axis {
         target(target_size),
         corners(Flag(op, "align_corners")),
         centres(Flag(op, "half_pixel_centers")),
-        scale(corners && target > 1
+        scale(corners && source > 1 && target > 1
                   ? static_cast<float>(source - 1) / static_cast<float>(target - 1)
                   : static_cast<float>(source) / static_cast<float>(target)) {
     Require(!corners || !centres, "align_corners and half_pixel_centers exclude each other");

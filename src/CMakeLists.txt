@@ -18,6 +18,10 @@ target_link_libraries(trestle
   PUBLIC absl::function_ref absl::inlined_vector absl::span absl::status absl::statusor fmt::fmt
   PRIVATE $<BUILD_INTERFACE:trestle_internal> absl::flat_hash_map absl::flat_hash_set absl::hash
           absl::strings protobuf::libprotobuf Threads::Threads)
+if(fmt_VERSION VERSION_GREATER_EQUAL 12)
+  # Keeps fmt::format in fmt/core.h, the light header of earlier releases.
+  target_compile_definitions(trestle PUBLIC FMT_DEPRECATED_HEAVY_CORE)
+endif()
 trestle_warnings(trestle)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)

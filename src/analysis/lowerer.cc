@@ -90,4 +90,10 @@ bool HasReferences(const Form& form) {
           std::ranges::any_of(form.signature->outputs, &Signature::Arg::is_ref));
 }
 
+Diagnostic ReferenceInCluster() {
+  return {.cause = Cause::kUnsupported,
+          .message = "a reference variable is inside a cluster",
+          .remedy = "use resource variables"};
+}
+
 }  // namespace trestle

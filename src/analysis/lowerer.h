@@ -23,5 +23,7 @@ struct Lowerer {
 
 // Whether an input, or an output, is a reference to a V1 variable or the like.
 bool HasReferences(const Form& form);
+// Why such a node cannot be a cluster's member.
+Diagnostic ReferenceInCluster();
 
 }  // namespace trestle

@@ -311,11 +311,7 @@ std::vector<Diagnostic> NonReplicatedObstacles(const Graph& graph, const BridgeO
   return ObstaclesAmong(
       graph, [&](const Form& form) { return MustCompile(graph, form) || MarkedCluster(form); },
       [&](const Form& form) -> std::optional<Diagnostic> {
-        if (HasReferences(form)) {
-          return Diagnostic{.cause = Cause::kUnsupported,
-                            .message = "a reference variable is inside a cluster",
-                            .remedy = "use resource variables"};
-        }
+        if (HasReferences(form)) return ReferenceInCluster();
         if (IsV1ControlFlow(form.op) || form.op == "VarHandleOp" ||
             form.op.starts_with("Placeholder")) {
           return std::nullopt;

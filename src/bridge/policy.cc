@@ -56,11 +56,7 @@ std::optional<Diagnostic> WhyNotReplicated(const Form& form, const BridgeOptions
                       .message = "V1 control flow is inside a cluster",
                       .remedy = "use the V1-compatible entry"};
   }
-  if (HasReferences(form)) {
-    return Diagnostic{.cause = Cause::kUnsupported,
-                      .message = "a reference variable is inside a cluster",
-                      .remedy = "use resource variables"};
-  }
+  if (HasReferences(form)) return ReferenceInCluster();
   // The pipeline takes its own markers and the handles out of the cluster, and strings may feed
   // nothing but an Assert.
   if (soft_placement || form.op.starts_with("TPU") || form.op == "VarHandleOp" ||

@@ -91,6 +91,21 @@ REGISTER_OP("TrestleCall")
     .SetIsStateful()
     .SetShapeFn(tf::shape_inference::UnknownShape);
 
+// XlaBuilder takes in a module on two conditions that XLA's own reader does not make: each name
+// ends in a dot and a suffix, and no computation has the id of an instruction.
+void FitForXlaBuilder(xla::HloModuleProto& module) {
+  constexpr int64_t kPastInstructionIds = int64_t{1} << 32;
+  module.set_entry_computation_id(module.entry_computation_id() + kPastInstructionIds);
+  for (xla::HloComputationProto& computation : *module.mutable_computations()) {
+    computation.set_id(computation.id() + kPastInstructionIds);
+    computation.mutable_name()->append(".0");
+    for (xla::HloInstructionProto& instruction : *computation.mutable_instructions()) {
+      instruction.mutable_name()->append(".0");
+      for (int64_t& id : *instruction.mutable_called_computation_ids()) id += kPastInstructionIds;
+    }
+  }
+}
+
 class TrestleCall : public tf::XlaOpKernel {
  public:
   explicit TrestleCall(tf::OpKernelConstruction* context) : XlaOpKernel(context) {
@@ -189,6 +204,7 @@ class TrestleCall : public tf::XlaOpKernel {
     if (!program.computation.mutable_proto()->ParseFromString(View(module.hlo))) {
       return absl::InternalError("TensorFlow cannot read Trestle's module");
     }
+    FitForXlaBuilder(*program.computation.mutable_proto());
     return program;
   }
 

@@ -216,7 +216,11 @@ void Describe(Program& program, Cluster& cluster) {
 }
 
 // Empty if it can be lowered now.
-std::string WhyNoModule(const Cluster& cluster) {
+std::string WhyNoModule(Program& program, const Cluster& cluster) {
+  const auto is_left = [](const outside::Traits::Row& row) { return row.left_to_runtime; };
+  if (const Node* node = program.traits.FindBelow(*cluster.function, is_left)) {
+    return Format("only a TPU's runtime can lower {} ({})", node->name(), node->op());
+  }
   for (const Input& input : cluster.inputs) {
     const std::string source = cluster.graph->TensorName(input.at(0));
     if (input.kind == Input::Kind::kGuaranteed && !input.value) {
@@ -234,7 +238,7 @@ void Lower(Program& program, Cluster& cluster) {
   Describe(program, cluster);
   if (!program.options.emit_hlo) return;
   std::string& why_not = program.report.clusters.back().why_no_module;
-  why_not = WhyNoModule(cluster);
+  why_not = WhyNoModule(program, cluster);
   if (!why_not.empty()) return;
   std::vector<Argument> arguments;
   for (const Input& input : cluster.inputs) {

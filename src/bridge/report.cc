@@ -14,6 +14,24 @@ std::string Counted(int64_t count, std::string_view noun) {
   return Format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+// One line for the transfers in one direction, with the first few.
+std::string Describe(const std::vector<BridgeReport::Transfer>& transfers, bool to_host) {
+  constexpr int64_t kShown = 4;
+  int64_t count = 0;
+  int64_t bytes = 0;
+  std::string shown;
+  for (const BridgeReport::Transfer& transfer : transfers) {
+    if (transfer.to_host != to_host) continue;
+    bytes = AddSizes(bytes, transfer.bytes);
+    if (++count > kShown) continue;
+    shown += Format("{} {}{}", count == 1 ? "" : ",", transfer.type, transfer.shape);
+  }
+  if (count == 0) return {};
+  return Format("  {} host: {}{}:{}{}\n", to_host ? "to" : "from", Counted(count, "value"),
+                bytes == kUnknown ? "" : ", " + Counted(bytes, "byte"), shown,
+                count > kShown ? Format(" and {} more", count - kShown) : "");
+}
+
 std::string Describe(const BridgeReport::Cluster& cluster) {
   std::string text = Format("cluster {}: {} for {}, as {}", cluster.name,
                             Counted(cluster.nodes, "node"), cluster.target, cluster.function);
@@ -22,12 +40,7 @@ std::string Describe(const BridgeReport::Cluster& cluster) {
                    Counted(cluster.cores_per_replica, "core"));
   }
   text += '\n';
-  for (const BridgeReport::Transfer& transfer : cluster.transfers) {
-    text +=
-        Format("  {} host: {}{}", transfer.to_host ? "to" : "from", transfer.type, transfer.shape);
-    if (transfer.bytes != kUnknown) text += ", " + Counted(transfer.bytes, "byte");
-    text += Format(", on {}\n", transfer.channel);
-  }
+  text += Describe(cluster.transfers, /*to_host=*/true) + Describe(cluster.transfers, false);
   if (!cluster.why_no_module.empty()) text += Format("  no HLO: {}\n", cluster.why_no_module);
   return text;
 }

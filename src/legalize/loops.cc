@@ -51,6 +51,14 @@ bool PassesThrough(const Function& body, size_t index, const OpRegistry& ops) {
   return port.node == body.arguments[index];
 }
 
+// The host mirrors such a body, so its channels must exist even if it never runs.
+bool HasHostTransfers(const Function& function) {
+  for (const NodeId node : function.body.nodes()) {
+    if (function.body[node].find_attr("_xla_token_input_nodes") != nullptr) return true;
+  }
+  return false;
+}
+
 class Loop {
  public:
   Loop(Legalizer& run, const Site& site, const Function& condition, const Function& body,
@@ -73,7 +81,7 @@ class Loop {
   }
 
   Operands Lower() {
-    if (const std::optional<int64_t> runs = Test(arguments_); runs == 0) return Unrolled(0);
+    if (Test(arguments_) == 0 && !HasHostTransfers(body_)) return Unrolled(0);
     const Failures::Mark start = run_.failures.mark();
     const size_t num_unchecked = run_.unchecked.size();
     const auto roll_back = [&] {

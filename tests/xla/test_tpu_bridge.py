@@ -8,13 +8,14 @@ import tempfile
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from harness import Refusal, assert_close, normal, trestle
 from tensorflow.compiler.tf2xla.python import xla as xla_ops
 from tensorflow.python.compiler.xla.experimental import xla_sharding
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.tpu import device_assignment, topology
 from tpu_simulator import Simulator
+
+import tensorflow as tf
 
 v1, raw = tf.compat.v1, tf.raw_ops
 host = v1.tpu.outside_compilation
@@ -75,7 +76,9 @@ class Bridged:
         tf.config.set_soft_device_placement(soft)
         try:
             with tf.Graph().as_default() as graph:
-                self.fetches = [tf.identity(each).name for each in tf.nest.flatten(describe(self.model))]
+                self.fetches = [
+                    tf.identity(each).name for each in tf.nest.flatten(describe(self.model))
+                ]
         finally:
             tf.config.set_soft_device_placement(True)
         self.original = graph.as_graph_def()
@@ -102,7 +105,9 @@ class Bridged:
     def transfers(self):
         """How many values go to the host, and how many come back."""
         nodes = self.nodes("XlaHostCompute")
-        return tuple(sum(len(n.attr[key].list.type) for n in nodes) for key in ("Tinputs", "Toutputs"))
+        return tuple(
+            sum(len(n.attr[key].list.type) for n in nodes) for key in ("Tinputs", "Toutputs")
+        )
 
     def outcome(self, graph_def, steps=1, **options):
         simulator = Simulator(graph_def, self.model.variables, **options)
@@ -113,10 +118,14 @@ class Bridged:
         """The fetches and the final variables, under several orders of execution."""
         for seed in range(3):
             on_xla = seed == 0 or self.model.tpus > 1
-            got, printed = self.outcome(self.graph_def, steps, seed=seed, modules=self.modules if on_xla else {})
+            got, printed = self.outcome(
+                self.graph_def, steps, seed=seed, modules=self.modules if on_xla else {}
+            )
             texts = [i for i, value in enumerate(values) if np.asarray(value).dtype.kind in "OS"]
             assert all(np.array_equal(got[i], values[i]) for i in texts)
-            assert_close(*([v for i, v in enumerate(side) if i not in texts] for side in (got, values)), 1e-4)
+            assert_close(
+                *([v for i, v in enumerate(side) if i not in texts] for side in (got, values)), 1e-4
+            )
             assert printed == list(log)
         return self
 
@@ -143,7 +152,9 @@ def value_used_twice(m):
 def arguments_and_constants_do_not_cross(m):
     def step(x):
         scale, y = tf.constant(normal(4)), tf.tanh(x)
-        return tf.reshape(host(lambda: y * x * scale) + scale, host(lambda: tf.reverse(raw.Shape(input=y), [0])))
+        return tf.reshape(
+            host(lambda: y * x * scale) + scale, host(lambda: tf.reverse(raw.Shape(input=y), [0]))
+        )
 
     return m.rewrite(step, m.feed()), (1, 1)
 
@@ -153,7 +164,11 @@ def head_and_tail(m):
         with after(host(log, x)):
             y = tf.tanh(host(tf.sin, x))
         with after(y):
-            return host(tf.cos, y), host(tf.strings.as_string, tf.cast(y * 9, tf.int32)), host(log, y)
+            return (
+                host(tf.cos, y),
+                host(tf.strings.as_string, tf.cast(y * 9, tf.int32)),
+                host(log, y),
+            )
 
     return m.rewrite(step, m.feed()), (0, 0)
 
@@ -229,8 +244,14 @@ def host_value_through_a_branch(m):
 def list_on_the_host(m):
     def step(x):
         rows = raw.TensorListFromTensor(tensor=tf.tanh(x), element_shape=[4])
-        first = host(lambda: raw.TensorListGetItem(input_handle=rows, index=0, element_shape=[4], element_dtype=tf.float32))
-        last = raw.TensorListGetItem(input_handle=rows, index=1, element_shape=[4], element_dtype=tf.float32)
+        first = host(
+            lambda: raw.TensorListGetItem(
+                input_handle=rows, index=0, element_shape=[4], element_dtype=tf.float32
+            )
+        )
+        last = raw.TensorListGetItem(
+            input_handle=rows, index=1, element_shape=[4], element_dtype=tf.float32
+        )
         return first * last
 
     return m.rewrite(step, m.feed()), (1, 2)
@@ -299,7 +320,7 @@ def test_outside_compilation(case):
 
 
 def random_program(m, seed):
-    """Arithmetic, variables, logs and control flow, any of it on the host, under few group names."""
+    """Arithmetic, variables, logs and control flow, any of it on the host, in a few groups."""
     draw = random.Random(seed)
     handles = [m.variable(on=draw.choice(["", device("TPU")])) for _ in range(2)]
 
@@ -328,7 +349,9 @@ def random_program(m, seed):
                     new = somewhere(lambda: raw.AssignAddVariableOp(resource=handle, value=a))
                 elif kind == "i":
                     choice = somewhere(lambda: tf.reduce_sum(a) > 0)
-                    new = tf.cond(choice, lambda: block([a, b], depth + 1), lambda: block([b], depth + 1))
+                    new = tf.cond(
+                        choice, lambda: block([a, b], depth + 1), lambda: block([b], depth + 1)
+                    )
                 else:
                     times = somewhere(lambda: tf.cast(tf.abs(a[0, 0]) * 2 + 1, tf.int32) % 3)
                     new = repeat(times, lambda _, y: block([y, b], depth + 1), a)
@@ -354,10 +377,21 @@ def test_randomly_marked_graphs(seed):
     Bridged(lambda m: random_program(m, seed), soft=True, hlo=seed < 6).like_original()
 
 
+def test_a_loop_that_never_runs_keeps_its_channels():
+    def step(x):
+        return repeat(0, lambda _, y: host(tf.sin, y * 2) + x, -x)
+
+    bridged = Bridged(lambda m: m.rewrite(step, m.feed())).like_original()
+    for node in bridged.nodes("XlaHostCompute"):
+        assert node.attr["key"].s in bridged.modules["cluster"]
+
+
 def test_unsupported_ops_are_listed_together():
     def step(x):
         text = tf.strings.as_string(x)
-        return tf.strings.to_number(text), repeat(3, lambda _, y: raw.MatrixLogarithm(input=y), tf.eye(2, dtype=tf.complex64))
+        return tf.strings.to_number(text), repeat(
+            3, lambda _, y: raw.MatrixLogarithm(input=y), tf.eye(2, dtype=tf.complex64)
+        )
 
     with pytest.raises(Refusal, match=r"(?s)AsString.*StringToNumber.*MatrixLogarithm.*soft"):
         Bridged(lambda m: m.rewrite(step, m.feed()))
@@ -384,7 +418,9 @@ def test_checks_still_fire_and_protect_variables(scale):
         return
     for seed in range(3):
         simulator = Simulator(bridged.graph_def, bridged.model.variables, seed=seed)
-        with pytest.raises(tf.errors.InvalidArgumentError, match="negative" if scale else "infinite"):
+        with pytest.raises(
+            tf.errors.InvalidArgumentError, match="negative" if scale else "infinite"
+        ):
             simulator.run(bridged.fetches, bridged.model.feeds)
         assert simulator.variables["variable0"].numpy().tolist() == [1, 2]
 
@@ -402,7 +438,9 @@ def test_every_kind_of_variable_op():
             lambda x, v: raw.VariableShape(input=v()),
             lambda x, v: raw.VarIsInitializedOp(resource=v()),
             lambda x, v: raw.ResourceScatterUpdate(resource=v(), indices=rows[:2], updates=7.0),
-            lambda x, v: raw.ResourceStridedSliceAssign(ref=v(), begin=[1], end=[3], strides=[1], value=x[:2]),
+            lambda x, v: raw.ResourceStridedSliceAssign(
+                ref=v(), begin=[1], end=[3], strides=[1], value=x[:2]
+            ),
         ]
         for kind in ("Add", "Sub", "Mul", "Div", "Min", "Max"):
             op = getattr(raw, f"ResourceScatter{kind}")
@@ -415,7 +453,10 @@ def test_every_kind_of_variable_op():
             known = {"grad": x, "delta": x, "global_step": np.int64(3)}
             inputs = op_def_registry.get(name).input_arg
             return getattr(raw, name)(
-                **{a.name: v() if a.type == tf.resource else known.get(a.name, operands[a.name]) for a in inputs}
+                **{
+                    a.name: v() if a.type == tf.resource else known.get(a.name, operands[a.name])
+                    for a in inputs
+                }
             )
 
         for name in OPTIMIZERS:
@@ -436,9 +477,11 @@ def test_every_kind_of_variable_op():
     assert "on the host" not in bridged.summary
 
 
-OPTIMIZERS = """AdaMax Adadelta Adagrad AdagradDA AdagradV2 Adam AddSign CenteredRMSProp Ftrl FtrlV2
-GradientDescent KerasMomentum Momentum PowerSign ProximalAdagrad ProximalGradientDescent RMSProp
-""".split()
+OPTIMIZERS = [
+    *("AdaMax", "Adadelta", "Adagrad", "AdagradDA", "AdagradV2", "Adam", "AddSign"),
+    *("CenteredRMSProp", "Ftrl", "FtrlV2", "GradientDescent", "KerasMomentum", "Momentum"),
+    *("PowerSign", "ProximalAdagrad", "ProximalGradientDescent", "RMSProp"),
+]
 
 
 def test_variables_through_calls_branches_and_aliases():
@@ -468,7 +511,9 @@ def test_variables_through_calls_branches_and_aliases():
 def test_a_variable_that_cannot_be_lifted():
     def describe(m):
         first, second = m.variable(), m.variable()
-        return m.rewrite(lambda n: -read(tf.cond(n > 0, lambda: first, lambda: second)), m.feed(np.int32(1)))
+        return m.rewrite(
+            lambda n: -read(tf.cond(n > 0, lambda: first, lambda: second)), m.feed(np.int32(1))
+        )
 
     with pytest.raises(Refusal, match="chooses at run time"):
         Bridged(describe)
@@ -493,8 +538,15 @@ def test_shapes_known_only_at_run_time():
     assert bridged.nodes("TPUCompile")[0].attr["NumDynamicShapes"].i == 3
     assert len(bridged.nodes("VariableShape")) == 1
     functions = [n.attr["shape_inference_graph"].func.name for n in bridged.nodes("XlaHostCompute")]
-    (body,) = (f.node_def for f in bridged.graph_def.library.function if f.signature.name in functions)
-    assert sorted(node.op for node in body) == ["Cos", "Placeholder", "_XlaRecvAtHost", "_XlaSendFromHost"]
+    (body,) = (
+        f.node_def for f in bridged.graph_def.library.function if f.signature.name in functions
+    )
+    assert sorted(node.op for node in body) == [
+        "Cos",
+        "Placeholder",
+        "_XlaRecvAtHost",
+        "_XlaSendFromHost",
+    ]
 
 
 @pytest.mark.parametrize("known", [True, False])
@@ -504,7 +556,9 @@ def test_guaranteed_constants(known):
         return m.rewrite(lambda x: tf.cumsum(x, axis), m.feed())
 
     bridged = Bridged(describe).like_original()
-    assert list(bridged.nodes("TPUCompile")[0].attr["Tguaranteed_constants"].list.type) == [tf.int32]
+    assert list(bridged.nodes("TPUCompile")[0].attr["Tguaranteed_constants"].list.type) == [
+        tf.int32
+    ]
     assert list(bridged.nodes("TPUExecute")[0].attr["Targs"].list.type) == [tf.float32]
     assert bool(bridged.modules) == known
 
@@ -543,7 +597,13 @@ def test_collectives_over_four_replicas():
     x = normal(4, 4, 2)
 
     def step(y):
-        swapped = raw.AllToAll(input=y, group_assignment=[[0, 1, 2, 3]], concat_dimension=1, split_dimension=0, split_count=4)
+        swapped = raw.AllToAll(
+            input=y,
+            group_assignment=[[0, 1, 2, 3]],
+            concat_dimension=1,
+            split_dimension=0,
+            split_count=4,
+        )
         ring = raw.CollectivePermute(input=y, source_target_pairs=[[0, 1], [1, 2], [2, 3], [3, 0]])
         largest = xla_ops.gen_xla_ops.xla_all_reduce(y, [[0, 3], [1, 2]], "Max", "CrossReplica")
         return v1.tpu.cross_replica_sum(y), swapped, ring, largest, xla_ops.replica_id()
@@ -552,7 +612,9 @@ def test_collectives_over_four_replicas():
         [x.sum(0), x[:, r].reshape(1, 8), x[r - 1], np.maximum(x[r], x[3 - r]), np.int32(r)]
         for r in range(4)
     ]
-    Bridged(lambda m: m.replicate(step, *([m.feed(row)] for row in x))).expect(sum(expected, []))
+    Bridged(lambda m: m.replicate(step, *([m.feed(row)] for row in x))).expect(
+        tf.nest.flatten(expected)
+    )
 
 
 def test_two_clusters_with_collectives_do_not_interleave():
@@ -582,11 +644,15 @@ def test_sharded_arguments_results_and_variables():
         handle = m.variable(total)
 
         def shard(value, axes):
-            return xla_sharding.mesh_split(value, np.array([[0, 2], [3, 1]]), axes, use_sharding_op=True)
+            return xla_sharding.mesh_split(
+                value, np.array([[0, 2], [3, 1]]), axes, use_sharding_op=True
+            )
 
         def step(a, b):
             y = tf.tanh(shard(a, [0, 1]) @ shard(b, [-1, 1]))
-            with after(raw.AssignVariableOp(resource=handle, value=shard(read(handle), [1, -1]) + y)):
+            with after(
+                raw.AssignVariableOp(resource=handle, value=shard(read(handle), [1, -1]) + y)
+            ):
                 return shard(y, [0, 1]), tf.reduce_sum(y)
 
         return m.replicate(step, [m.feed(x), m.feed(w)], cores=4)

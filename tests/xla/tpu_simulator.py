@@ -12,14 +12,21 @@ import functools
 import random
 
 import numpy as np
-import tensorflow as tf
 from harness import assert_close, xla
 from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.compiler.xla.service import hlo_pb2
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import op_def_registry
 
-FORWARDING = {"Identity", "IdentityN", "TPUReplicatedInput", "TPUReplicatedOutput", "GuaranteeConst"}
+import tensorflow as tf
+
+FORWARDING = {
+    "Identity",
+    "IdentityN",
+    "TPUReplicatedInput",
+    "TPUReplicatedOutput",
+    "GuaranteeConst",
+}
 COLLECTIVES = {"all-reduce", "all-to-all", "collective-permute", "replica-id"}
 
 
@@ -91,7 +98,9 @@ def _replay(module, received):
         wide = xla_data_pb2.ShapeProto(element_type=xla_data_pb2.F64)
         whole, row = shaped(wide, *table.shape), shaped(wide, 1, table.shape[1])
         new = add("constant", whole, literal={"shape": whole, "f64s": table.ravel()})
-        new = add("dynamic-slice", row, new, clock, number(0), dynamic_slice_sizes=row["dimensions"])
+        new = add(
+            "dynamic-slice", row, new, clock, number(0), dynamic_slice_sizes=row["dimensions"]
+        )
         new = add("convert", value, add("reshape", shaped(wide, *value.dimensions), new))
         add("tuple", old.shape, new, add("add", scalar, clock, number(1)), id=old.id)
 
@@ -189,7 +198,9 @@ class Simulator:
         function = self._library[name]
         nodes = copy.deepcopy(list(function.node_def))
         flat = {
-            name: f"{node.name}:{index}" for node in nodes for index, name in enumerate(_outputs(node))
+            name: f"{node.name}:{index}"
+            for node in nodes
+            for index, name in enumerate(_outputs(node))
         }
         for node in nodes:
             node.input[:] = [flat.get(name, name) for name in node.input]
@@ -237,12 +248,16 @@ class Simulator:
                 return (yield from self._execute(node, inputs))
             case "TPUCompile":
                 name, cores = node.attr["function"].func.name, node.attr["num_computations"].i
-                shapes = [each.numpy().tolist() for each in inputs[: node.attr["NumDynamicShapes"].i]]
+                shapes = [
+                    each.numpy().tolist() for each in inputs[: node.attr["NumDynamicShapes"].i]
+                ]
                 self._compiles[name] = cores > 1, shapes, inputs[len(shapes) :]
                 keys = [tf.constant([name, "rendezvous", str(core)]) for core in range(cores)]
                 return [tf.constant(""), *keys]
             case "Const":
-                return [tf.constant(tf.make_ndarray(node.attr["value"].tensor), node.attr["dtype"].type)]
+                return [
+                    tf.constant(tf.make_ndarray(node.attr["value"].tensor), node.attr["dtype"].type)
+                ]
             case "VarHandleOp":
                 return [self.variables[node.attr["shared_name"].s.decode()].handle]
             case "PrintV2":

@@ -144,8 +144,12 @@ class Verifier {
     for (const NodeId node : turns) {
       const Attr* token = body[node].find_attr(kTokenAttr);
       const Attr* inputs = body[node].find_attr(kTokenInputsAttr);
-      if (token == nullptr || inputs == nullptr ||
-          std::ranges::count(inputs->strings(), previous) == 0) {
+      if (token == nullptr || inputs == nullptr) {
+        Refuse(body, node,
+               "the bridge did not make this transfer, so nothing on the host is at the other end "
+               "of it; use outside compilation instead");
+      }
+      if (std::ranges::count(inputs->strings(), previous) == 0) {
         Refuse(body, node,
                Format("its token does not follow {}, so transfers have no fixed order, and the "
                       "device could wait for the host while the host waits for it",

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -62,16 +61,6 @@ bool IsSoleCaller(const Graph& graph, std::string_view function,
   return callers[function] == 1;
 }
 
-bool HasHostNodes(const Function& function, std::string_view group_attr) {
-  const auto has_some = [&](const Function* each) {
-    for (const NodeId node : each->body.nodes()) {
-      if (FindAttr(each->body[node].form().attrs, group_attr) != nullptr) return true;
-    }
-    return false;
-  };
-  return has_some(&function) || std::ranges::any_of(ReachableFunctions(function.body), has_some);
-}
-
 void RequireResultsOnDevice(const Function& function, Traits& traits) {
   for (size_t i = 0; i < function.results.size(); ++i) {
     if (!traits.OnHost(function.body[function.results[i].node])) continue;
@@ -112,7 +101,8 @@ void ExtractOutside(Graph& graph, const PassOptions& options) {
   absl::flat_hash_map<std::string_view, int> callers;
   for (const Cluster& cluster : FindClusters(graph, options)) {
     const std::string_view name = CalleeOf(graph[cluster.call].form())->name;
-    if (!HasHostNodes(graph.GetFunction(name), options.group_attr)) continue;
+    const auto is_marked = [](const Traits::Row& row) { return row.mark != nullptr; };
+    if (traits.FindBelow(graph.GetFunction(name), is_marked) == nullptr) continue;
     Extract(graph, cluster,
             IsSoleCaller(graph, name, callers) ? graph.EditFunction(name)
                                                : graph.CopyFunction(graph.GetFunction(name), name),

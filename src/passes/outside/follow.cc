@@ -35,6 +35,7 @@ class Follower {
     absl::flat_hash_map<NodeId, size_t> positions;  // Of the _Arg and _Retval nodes.
     PortTable<Extent> extents;
     absl::flat_hash_set<Port> pinned;
+    absl::flat_hash_map<Port, std::vector<Edge>> uses;
     std::vector<std::pair<Edge, Tensor>> known_crossings;
   };
 
@@ -150,9 +151,15 @@ class Follower {
     } else {
       Move(region, port.node, port);
     }
-    for (const Edge use : body.uses(port.node)) {
-      if (use.output == port.index) Follow(region, use);
+    for (const Edge& use : UsesOf(place, body, port)) Follow(region, use);
+  }
+
+  // A node's uses are sorted out once, as each of very many outputs may be pinned.
+  static std::vector<Edge> UsesOf(Place& place, const Graph& body, Port port) {
+    if (place.uses.try_emplace({port.node, kControl}).second) {
+      for (const Edge use : body.uses(port.node)) place.uses[use.source()].push_back(use);
     }
+    return std::move(place.uses[port]);
   }
 
   void Follow(Region& region, const Edge& use) {
@@ -201,13 +208,13 @@ class Follower {
   // `cause` is the pinned tensor, or empty for a loop's predicate.
   void Move(Region& region, NodeId node, Port cause) {
     Graph& body = region.body();
-    const OpSpec* spec = traits_[body[node]].spec;
+    const Traits::Row row = traits_[body[node]];
     if (!traits_.SendToHost(body, node)) return;
     const bool by_shape = !cause || CanCross(body.type(cause));
     const std::string_view reason =
         by_shape ? "it takes a host value whose shape is known only at run time"
                  : "it shares a string or a handle with a host op";
-    if (spec != nullptr && spec->has(kCommunicates)) {
+    if (row.left_to_runtime || (row.spec != nullptr && row.spec->has(kCommunicates))) {
       Diagnostic obstacle = body.Blame(node, Cause::kDynamicShape,
                                        Format("only the device can run this, but {}", reason));
       obstacle.remedy = "give the value a static shape, with tf.ensure_shape or by padding";

@@ -23,6 +23,12 @@ bool TouchesStrings(const Form& form) {
   return Has(form.input_types, DType::kString) || Has(form.output_types, DType::kString);
 }
 
+bool IsTpuOnly(std::string_view op) {
+  return op.starts_with("InfeedDequeue") || op.starts_with("OutfeedEnqueue") ||
+         op.starts_with("XlaSparse") || op.ends_with("TPUEmbeddingActivations") ||
+         op.ends_with("TPUEmbeddingGradients") || op.ends_with("TPUEmbeddingDeduplicationData");
+}
+
 // Such a node says where a value lives, so it is more than an Identity.
 bool PlacesValue(const Form& form) {
   return FindAttr(form.attrs, kShardingAttr) != nullptr ||
@@ -194,7 +200,9 @@ Traits::Row Traits::Describe(const Form& form) const {
   row.is_result = form.op == "_Retval";
   if (row.is_argument || row.is_result) return row;
   row.has_effects = form.signature == nullptr || form.signature->stateful;
-  row.needs_host = TouchesStrings(form) || ops_.WhyNotLowered(form, Target::kTpu).has_value();
+  const bool lowered = !ops_.WhyNotLowered(form, Target::kTpu);
+  row.left_to_runtime = !lowered && form.typed() && IsTpuOnly(form.op);
+  row.needs_host = TouchesStrings(form) || !(lowered || row.left_to_runtime);
   row.is_constant = form.op == "Const" && !row.needs_host;
   row.is_check = form.op == "Assert" || form.op.starts_with("CheckNumerics");
   row.takes_resource = Has(form.input_types, DType::kResource);
@@ -202,6 +210,20 @@ Traits::Row Traits::Describe(const Form& form) const {
       (form.op == "Identity" || form.op == "IdentityN" || form.op == "StopGradient") &&
       (row.mark == nullptr || row.takes_resource) && !PlacesValue(form);
   return row;
+}
+
+const Node* Traits::FindBelow(const Function& function, absl::FunctionRef<bool(const Row&)> test) {
+  const auto find_in = [&](const Graph& body) -> const Node* {
+    for (const NodeId node : body.nodes()) {
+      if (test((*this)[body[node]])) return &body[node];
+    }
+    return nullptr;
+  };
+  if (const Node* found = find_in(function.body)) return found;
+  for (const Function* callee : ReachableFunctions(function.body)) {
+    if (const Node* found = find_in(callee->body)) return found;
+  }
+  return nullptr;
 }
 
 bool Traits::SendToHost(Graph& graph, NodeId node) {

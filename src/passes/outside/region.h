@@ -35,6 +35,8 @@ class Traits {
     const Attr* mark = nullptr;
     const OpSpec* spec = nullptr;
     bool needs_host = false;  // It has no lowering, or takes or gives a string.
+    // It has no lowering, but no host kernel either, and a TPU's runtime lowers it.
+    bool left_to_runtime = false;
     bool has_effects = false;
     bool is_constant = false;  // A Const that either side may hold.
     bool is_argument = false;
@@ -53,6 +55,8 @@ class Traits {
     return rows_.Get(node.form(), [this](const Form& form) { return Describe(form); });
   }
   bool OnHost(const Node& node) { return (*this)[node].mark != nullptr; }
+  // Some node that passes the test, in the function or in one that it reaches; null if none.
+  const Node* FindBelow(const Function& function, absl::FunctionRef<bool(const Row&)> test);
   // Returns whether it was on the device until now.
   bool SendToHost(Graph& graph, NodeId node);
   // The form without its host group, its device and its colocations.

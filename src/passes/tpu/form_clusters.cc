@@ -170,15 +170,10 @@ class Former {
 
   bool Communicates(const Cluster& cluster) {
     if (cluster.replicas == 1 || cluster.cores > 1) return cluster.cores > 1;
-    std::vector<const Function*> functions = ReachableFunctions(cluster.function->body);
-    functions.push_back(cluster.function);
-    return std::ranges::any_of(functions, [&](const Function* function) {
-      for (const NodeId node : function->body.nodes()) {
-        const OpSpec* spec = program_.traits[function->body[node]].spec;
-        if (spec != nullptr && spec->has(kCommunicates)) return true;
-      }
-      return false;
-    });
+    const auto communicates = [](const outside::Traits::Row& row) {
+      return row.spec != nullptr && row.spec->has(kCommunicates);
+    };
+    return program_.traits.FindBelow(*cluster.function, communicates) != nullptr;
   }
 
   // Cores that entered two programs in different orders would wait for each other for ever.

@@ -204,10 +204,7 @@ class Lifter {
   }
 
   const Form& ValueForm(Graph& body, std::string_view op, int variable) {
-    const DType type = resources_[variable].held.type;
-    const Form*& form = value_forms_[{op, type}];
-    if (form == nullptr) form = &body.MakeForm(op, {{"T", AttrValue::Type(type)}});
-    return *form;
+    return ops_.Typed(body, op, resources_[variable].held.type);
   }
 
   State Rewrite(Region& region) {
@@ -304,7 +301,6 @@ class Lifter {
   VariableOps ops_;
   std::vector<Resource> resources_;
   std::map<const Region*, Surveyed> surveys_;  // Only looked up.
-  absl::flat_hash_map<std::pair<std::string_view, DType>, const Form*> value_forms_;
 };
 
 }  // namespace

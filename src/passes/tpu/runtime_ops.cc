@@ -7,7 +7,6 @@
 #include "passes/tpu/cluster.h"
 #include "passes/tpu/tiles.h"
 #include "trestle/graph/device.h"
-#include "trestle/graph/walk.h"
 
 namespace trestle::tpu {
 namespace {
@@ -16,15 +15,8 @@ constexpr int kStatus = 0;
 constexpr int kFirstKey = 1;
 
 bool HasChecks(const Function* host, outside::Traits& traits) {
-  if (host == nullptr) return false;
-  std::vector<const Function*> functions = ReachableFunctions(host->body);
-  functions.push_back(host);
-  return std::ranges::any_of(functions, [&](const Function* function) {
-    for (const NodeId node : function->body.nodes()) {
-      if (traits[function->body[node]].is_check) return true;
-    }
-    return false;
-  });
+  const auto is_check = [](const outside::Traits::Row& row) { return row.is_check; };
+  return host != nullptr && traits.FindBelow(*host, is_check) != nullptr;
 }
 
 class Launcher {

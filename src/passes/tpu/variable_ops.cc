@@ -17,8 +17,9 @@ using Values = std::initializer_list<NamedValue>;
 // Builds the ops that replace one node. The last of them takes the node's place.
 class Rewriter {
  public:
-  Rewriter(Graph& body, NodeId node, DType type)
-      : body_(body),
+  Rewriter(VariableOps& ops, Graph& body, NodeId node, DType type)
+      : ops_(ops),
+        body_(body),
         node_(node),
         form_(body[node].form()),
         in_(DataInputs(body, node)),
@@ -42,6 +43,9 @@ class Rewriter {
   Port Become(std::string_view op, absl::Span<const Port> inputs, Values attrs) {
     return Become(body_.MakeForm(op, attrs), inputs);
   }
+  Port BecomeTyped(std::string_view op, absl::Span<const Port> inputs) {
+    return Become(ops_.Typed(body_, op, type_), inputs);
+  }
   Port Become(const Form& form, absl::Span<const Port> inputs) {
     body_.SetForm(node_, form);
     body_.SetInputs(node_, inputs);
@@ -64,6 +68,7 @@ class Rewriter {
   }
 
  private:
+  VariableOps& ops_;
   Graph& body_;
   NodeId node_;
   const Form& form_;
@@ -74,16 +79,12 @@ class Rewriter {
 // Each takes the op that its row names, and returns the variable's new value if it has one.
 using Conversion = Port (*)(Rewriter& node, std::string_view op);
 
-Port OfValue(Rewriter& node, std::string_view op) {
-  return node.Become(op, {node.in(0)}, {Rewriter::T(node.type())});
-}
+Port OfValue(Rewriter& node, std::string_view op) { return node.BecomeTyped(op, {node.in(0)}); }
 
-Port OfOperand(Rewriter& node, std::string_view op) {
-  return node.Become(op, {node.in(1)}, {Rewriter::T(node.type())});
-}
+Port OfOperand(Rewriter& node, std::string_view op) { return node.BecomeTyped(op, {node.in(1)}); }
 
 Port OfBoth(Rewriter& node, std::string_view op) {
-  return node.Become(op, {node.in(0), node.in(1)}, {Rewriter::T(node.type())});
+  return node.BecomeTyped(op, {node.in(0), node.in(1)});
 }
 
 Port Nothing(Rewriter& node, std::string_view op) { return node.Become(op, {}, {}); }
@@ -138,7 +139,7 @@ Port ScatterFactors(Rewriter& node, std::string_view op) {
   const Port rows = node.Gather(shape, node.Scalar(0), DType::kI32, DType::kI32);
   const Port factors = node.Add("UnsortedSegmentProd", {RowUpdates(node), node.in(1), rows},
                                 {Rewriter::T(node.type()), {"Tindices", node.attr("Tindices")}});
-  return node.Become(op, {node.in(0), factors}, {Rewriter::T(node.type())});
+  return node.BecomeTyped(op, {node.in(0), factors});
 }
 
 // The state is a 128-bit counter and a key. Each unit of `delta` skips 256 draws.
@@ -289,6 +290,12 @@ std::vector<std::pair<int, Port>> Expand(Rewriter& node, const Compiled& formula
 
 }  // namespace
 
+const Form& VariableOps::Typed(Graph& graph, std::string_view op, DType type) {
+  const Form*& form = typed_[{op, type}];
+  if (form == nullptr) form = &graph.MakeForm(op, {Rewriter::T(type)});
+  return *form;
+}
+
 const Compiled* VariableOps::FormulaOf(const Form& form) {
   if (!form.op.starts_with("ResourceApply")) return nullptr;
   std::string key(form.op);
@@ -322,7 +329,7 @@ std::optional<VariableOps::Use> VariableOps::Describe(const Form& form, const Sh
 }
 
 std::vector<std::pair<int, Port>> VariableOps::Convert(Graph& body, NodeId node, DType type) {
-  Rewriter rewriter(body, node, type);
+  Rewriter rewriter(*this, body, node, type);
   const Row* row = FindRow(body[node].op());
   if (row == nullptr) return Expand(rewriter, *FormulaOf(body[node].form()));
   const Port value = row->convert(rewriter, row->op);

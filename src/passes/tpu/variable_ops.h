@@ -28,12 +28,16 @@ class VariableOps {
   // stay.
   std::vector<std::pair<int, Port>> Convert(Graph& body, NodeId node, DType type);
 
+  // The form of an op whose only attribute is T. Remembered, as large graphs ask very often.
+  const Form& Typed(Graph& graph, std::string_view op, DType type);
+
  private:
   // An optimizer's lowering for scalars, whose formula holds for every element of larger tensors.
   // Null if it is not one, or is not made of instructions that have a TensorFlow op.
   const Compiled* FormulaOf(const Form& form);
 
   const OpRegistry& ops_;
+  absl::flat_hash_map<std::pair<std::string_view, DType>, const Form*> typed_;
   absl::flat_hash_map<std::string, std::optional<Compiled>> formulas_;
 };
 

@@ -37,8 +37,10 @@ MarkedClusters::MarkedClusters(absl::Span<const Function* const> functions) {
       const Summary callees = SummaryOfCallees(form);
       summary.expanded_nodes =
           std::min(summary.expanded_nodes + 1 + callees.expanded_nodes, kTooLarge);
+      summary.depth = std::max(summary.depth, callees.depth + 1);
       summary.has_host_ops |= callees.has_host_ops || IsOutsideCompiled(form);
     }
+    if (summary.depth > kMaxNesting) summary.expanded_nodes = kTooLarge;
     summaries_[function->name] = summary;
   }
 }
@@ -50,6 +52,7 @@ MarkedClusters::Summary MarkedClusters::SummaryOfCallees(const Form& form) const
     const auto found = summaries_.find(name);
     const Summary one = found == summaries_.end() ? Summary{kTooLarge} : found->second;
     all.expanded_nodes += one.expanded_nodes;
+    all.depth = std::max(all.depth, one.depth);
     all.has_host_ops |= one.has_host_ops;
   });
   return all;

@@ -29,6 +29,7 @@ class MarkedClusters {
   struct Summary {
     int64_t expanded_nodes = 0;
     bool has_host_ops = false;
+    int depth = 0;  // Of the calls inside each other.
   };
 
   // Of the functions that the form names. Too large to inline if one is recursive.

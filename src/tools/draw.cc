@@ -96,9 +96,9 @@ class Sketcher {
       }
       if (const auto group = Text(node, kOutsideCompilationAttr); !group.empty()) {
         box = BoxIn(box, Side::kHost, Format("host group {}", group));
-      } else if (node.op().starts_with("_XlaRecvAtHost") ||
-                 node.op().starts_with("_XlaSendFromHost")) {
-        box = BoxIn(box, Side::kHost, "host transfers");
+      } else if (box != 0 && (node.op().starts_with("_XlaRecvAtHost") ||
+                              node.op().starts_with("_XlaSendFromHost"))) {
+        sketch_.boxes[box].side = Side::kHost;  // The host's half of a cluster.
       }
       items[id] = sketch_.items.size();
       sketch_.boxes[box].items.push_back(items[id]);

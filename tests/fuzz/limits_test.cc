@@ -31,13 +31,15 @@ Graph Calls(int depth, int calls, bool recursive = false) {
     Function& function = graph.AddFunction(Format("f{}", level));
     Port x = function.AddArgument("x", DType::kF32);
     for (int call = 0; call < calls; ++call) {
-      x = level + 1 < depth || recursive ? Call(function.body, Format("f{}", (level + 1) % depth), x)
-                                         : Port{function.body.AddNode("neg", "Neg", {x}, {Floats()})};
+      x = level + 1 < depth || recursive
+              ? Call(function.body, Format("f{}", (level + 1) % depth), x)
+              : Port{function.body.AddNode("neg", "Neg", {x}, {Floats()})};
     }
     function.AddResult("result", x, DType::kF32);
   }
   Call(graph, "f0",
-       {graph.AddNode("x", "Placeholder", {}, {Floats("dtype"), {"shape", AttrValue::OfShape(Dims{2})}})});
+       {graph.AddNode("x", "Placeholder", {},
+                      {Floats("dtype"), {"shape", AttrValue::OfShape(Dims{2})}})});
   return graph;
 }
 
@@ -47,8 +49,9 @@ absl::Status Everywhere(Graph graph) {
   if (graph.Find("x") != kNoNode) interface.feeds = {{"x"}};
   const absl::Status status = Compile(graph, interface).status();
   EXPECT_TRUE(Readers(OrThrow(WriteGraph(graph))));
-  graph.AddNode("metadata", "TPUReplicateMetadata", {},
-                {{"num_replicas", AttrValue::Int(1)}, {"allow_soft_placement", AttrValue::Bool(true)}});
+  graph.AddNode(
+      "metadata", "TPUReplicateMetadata", {},
+      {{"num_replicas", AttrValue::Int(1)}, {"allow_soft_placement", AttrValue::Bool(true)}});
   for (const NodeId node : graph.nodes()) {
     if (graph[node].name() != "x") graph.SetAttr(node, kTpuReplicateAttr, AttrValue::String("c"));
   }
@@ -63,7 +66,7 @@ TEST(Limits, Recursion) {
 
 TEST(Limits, Nesting) {
   EXPECT_EQ(Everywhere(Calls(kMaxNesting - 2, 1)), absl::OkStatus());
-  EXPECT_TRUE(absl::IsResourceExhausted(Everywhere(Calls(20'000, 1))));
+  EXPECT_TRUE(absl::IsResourceExhausted(Everywhere(Calls(5'000, 1))));
 }
 
 TEST(Limits, CallsThatDoubleSixtyTimes) {

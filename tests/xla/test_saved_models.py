@@ -10,9 +10,10 @@ import subprocess
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from harness import Refusal, assert_close, normal, trestle, xla
 from harness.command import EXECUTABLE, ROOT
+
+import tensorflow as tf
 
 EXAMPLE = ROOT / "examples/outside.pbtxt"
 
@@ -101,13 +102,23 @@ def test_check_gives_source_lines(tmp_path):
     assert (run.returncode, report["compiles"]) == (1, False)
     line = round_trip_through_text.__code__.co_firstlineno + 1
     assert [(each["op"], each["source"]) for each in report["obstacles"]] == [
-        (op, f"{__file__}:{line} in round_trip_through_text") for op in ("AsString", "StringToNumber")
+        (op, f"{__file__}:{line} in round_trip_through_text")
+        for op in ("AsString", "StringToNumber")
     ]
 
 
 def test_draw_through_graphviz(tmp_path):
     trestle("draw", EXAMPLE, "-o", tmp_path / "graph.svg")
     assert "host group 0</text>" in (tmp_path / "graph.svg").read_text()
+
+
+def test_a_cluster_name_stays_inside_the_hlo_folder(tmp_path):
+    graph = tmp_path / "graph.pbtxt"
+    graph.write_text(EXAMPLE.read_text().replace('"step"', '"../step"'))
+    devices = "/device:CPU:0,/device:TPU_SYSTEM:0,/device:TPU:0"
+    trestle("bridge", graph, "--devices", devices, "-o", os.devnull, "--hlo-dir", tmp_path / "hlo")
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["graph.pbtxt", "hlo"]
+    assert sorted(file.suffix for file in (tmp_path / "hlo").iterdir()) == [".json", ".pb"]
 
 
 def test_a_failed_write_keeps_the_old_file(keras_model, tmp_path):

@@ -6,9 +6,10 @@ import pathlib
 import re
 import subprocess
 
-import tensorflow as tf
 from google.protobuf import descriptor_pb2, descriptor_pool
 from harness.command import ROOT
+
+import tensorflow as tf
 
 for module in [
     "compiler.tf2xla.tf2xla_pb2",
@@ -19,6 +20,7 @@ for module in [
     "core.protobuf.tpu.topology_pb2",
 ]:
     importlib.import_module(f"tensorflow.{module}")
+
 
 def upstream(name):
     for package in "tensorflow", "xla", "tensorflow.tpu", "tensorflow.tf2xla":

@@ -92,9 +92,12 @@ class RegionMaker {
       if (row.is_constant && row.mark != nullptr) body.RemoveAttr(node, traits_.group_attr());
     };
     for (const NodeId node : body.nodes()) classify(node, depth);
-    // NOLINTNEXTLINE(modernize-loop-convert): inlining appends to the list.
-    for (size_t i = 0; i < callers.size(); ++i) {
-      const auto [node, node_depth] = callers[i];
+    // Depth first, so that recursion reaches the limit on nesting before it has multiplied.
+    for (size_t older = 0; !callers.empty();) {
+      std::reverse(callers.begin() + older, callers.end());
+      const auto [node, node_depth] = callers.back();
+      callers.pop_back();
+      older = callers.size();
       const std::optional<Callees> callees = CalleesToRewrite(body, node, node_depth);
       if (!callees) continue;
       if (callees->kind != Flow::Kind::kCall || traits_.OnHost(body[node])) {

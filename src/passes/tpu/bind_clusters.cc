@@ -151,6 +151,10 @@ class InputBinder {
       input.kind = Input::Kind::kGuaranteed;
     }
     for (const Port source : input.ports) {
+      if (IsReplicationOp(graph_[source.node].op())) {
+        Refuse(graph_, source.node,
+               "a cluster uses it, but it has no place among a cluster's inputs");
+      }
       // Variables are read only once all that leads to the cluster has run.
       if (!graph_.inputs(source.node).empty()) graph_.AddControlEdge(source.node, cluster_.start);
     }

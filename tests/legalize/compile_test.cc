@@ -61,7 +61,7 @@ TEST_F(Compiling, ListsEveryObstacleThatTheFetchDependsOn) {
 }
 
 TEST_F(Compiling, ShowsWhyAnOperandIsNotConstant) {
-  const Port sizes = sketch.Op("Abs", {sketch.Feed("n", Dims{1}, DType::kI32)}, "sizes");
+  const Port sizes = sketch.Op("Abs", {sketch.Feed("n", Dims{2}, DType::kI32)}, "sizes");
   interface.feeds.push_back({"n"});
   const auto found = DiagnosticsOf(Fetch(sketch.Op("Reshape", {x, sizes})).status());
   ASSERT_EQ(found.size(), 1U);

@@ -61,6 +61,7 @@ test_reshape = table(
         Op("Reshape", normal(0, 6), [4, -1]),
         Op("Reshape", normal(2, 3), [4, -1], refused=r"6 elements .* \[4,-1\]"),
         Op("Reshape", normal(2, 3), i32([3, 2]), refused="not-constant|compile time"),
+        Fn(lambda x, n: tf.reshape(x, [2, n]), normal(3, 4), i32(6)),
         Op("Squeeze", normal(1, 2, 1)),
         Op("Squeeze", normal(1, 2, 1), squeeze_dims=[-1, 2]),
         Op("Squeeze", normal(1, 2), squeeze_dims=[1], refused="size 1"),

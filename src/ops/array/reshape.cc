@@ -1,4 +1,5 @@
 // Ops that give the elements of one tensor another shape or order.
+#include <algorithm>
 #include <optional>
 
 #include "ops/array/bounded.h"
@@ -28,6 +29,14 @@ int64_t MissingSize(const Shape& x, Ints others) {
   return elements == kUnknown || given == kUnknown ? kUnknown : elements / given;
 }
 
+// If just one size is unknown, only one value of it can be valid.
+void DeduceLoneSize(int64_t elements, Dims& dims) {
+  if (elements == kUnknown || std::ranges::count(dims, kUnknown) != 1) return;
+  const auto axis = static_cast<int>(std::ranges::find(dims, kUnknown) - dims.begin());
+  const int64_t others = Product(Resized(dims, axis, 1));
+  if (others > 0 && elements % others == 0) dims[axis] = elements / others;
+}
+
 Shapes ReshapeShape(Op& op) {
   Require(op.shape(1).rank() <= 1, "the new shape must be a vector, but has shape {}", op.shape(1));
   const std::optional<Op::Elements> sizes = op.known_elements(1);
@@ -51,11 +60,21 @@ Shapes ReshapeShape(Op& op) {
     dims[missing] = 1;
   }
   if (missing >= 0) dims[missing] = MissingSize(x, dims);
+  if (missing < 0) DeduceLoneSize(x.size(), dims);
   if (!Compatible(x.size(), Product(dims))) {
     if (missing >= 0) dims[missing] = -1;
     Fail("the {} elements of shape {} cannot be given shape {}", x.size(), x, dims);
   }
   return dims;
+}
+
+Results LowerReshape(Lowering& op) {
+  const Value x = op.input(0);
+  if (op.known(1) == nullptr && !x.is_dynamic() && ReshapeShape(op)[0].shape.is_static()) {
+    op.LeaveUnchecked();
+    return Reshape(x, op.output_dims());
+  }
+  return ReshapeToListed(op, x, 1);
 }
 
 Shapes SqueezeShape(Op& op) {
@@ -205,13 +224,15 @@ Shapes RollShape(Op& op) {
 
 Results LowerRoll(Lowering& op) {
   Value x = op.input(0);
-  const Dims axes = op.ints(2);
+  Dims axes = op.ints(2);
+  for (int64_t& axis : axes) axis = NormalizeAxis(axis, x.rank());
+  if (x.size() == 0) return x;
   const Value shifts = Reshape(Convert(op.input(1), kI64), {std::ssize(axes)});
-  for (int i = 0; i < std::ssize(axes); ++i) {
-    const int axis = NormalizeAxis(axes[i], x.rank());
-    if (x.size() == 0) continue;
+  const Value owners = op.builder().Vector(kI32, axes);
+  for (const int64_t axis : OtherAxes(OtherAxes(axes, x.rank()), x.rank())) {  // Each just once.
     const int64_t size = x.dim(axis);
-    const Value start = (size - Reshape(SliceAxis(shifts, 0, i, i + 1), {}) % size) % size;
+    const Value shift = Reduce(Select(Eq(owners, axis), shifts % size, 0), Combiner::kAdd, {0});
+    const Value start = (size - shift % size) % size;
     if (const Tensor* cut = Evaluate(start)) {
       x = Concat({SliceAxis(x, axis, cut->Int(), size), SliceAxis(x, axis, 0, cut->Int())}, axis);
     } else {
@@ -228,7 +249,7 @@ constexpr OpSpec kOps[] = {
      .offset_inputs = {1},
      .traits = kDynamicSizes,
      .shape = ReshapeShape,
-     .lower = [](Lowering& op) -> Results { return ReshapeToListed(op, op.input(0), 1); }},
+     .lower = LowerReshape},
     {.name = "Squeeze",
      .tier = kPreferred,
      .traits = kDynamicSizes,

@@ -1,8 +1,9 @@
 """Ops that measure, make, reshape, join, slice and pad tensors."""
 
 import numpy as np
-import tensorflow as tf
 from harness import Const, Fn, Op, Var, bools, ints, normal, sample, table
+
+import tensorflow as tf
 
 i32, i64, f32 = np.int32, np.int64, np.float32
 

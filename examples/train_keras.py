@@ -12,8 +12,9 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import layers
+
+import tensorflow as tf
 
 BATCH, CLASSES = 32, 10
 
@@ -33,7 +34,9 @@ def cnn(count: int) -> tuple[keras.Model, Any, Any]:
     )
     random = np.random.default_rng(0)
     labels = random.integers(CLASSES, size=count)
-    images = random.normal(size=(CLASSES, 16, 16, 3))[labels] + random.normal(size=(count, 16, 16, 3))
+    images = random.normal(size=(CLASSES, 16, 16, 3))[labels] + random.normal(
+        size=(count, 16, 16, 3)
+    )
     return model, images.astype("float32"), labels
 
 
@@ -60,7 +63,9 @@ def train(name: str, steps: int, jit_compile: bool) -> dict[str, list[float]]:
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         jit_compile=jit_compile,
     )
-    losses, starts, seconds = [], [], []
+    losses: list[float] = []
+    starts: list[float] = []
+    seconds: list[float] = []
 
     def note(_step: int, logs: dict[str, float]) -> None:
         losses.append(float(logs["loss"]))

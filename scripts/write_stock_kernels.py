@@ -1,6 +1,6 @@
 """Writes src/analysis/stock_kernels.inc from the kernel registry of the TensorFlow that runs it.
 
-    python scripts/write_stock_kernels.py > src/analysis/stock_kernels.inc
+python scripts/write_stock_kernels.py > src/analysis/stock_kernels.inc
 """
 
 import os
@@ -9,9 +9,10 @@ import os
 # them in host memory.
 os.environ["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"
 
-import tensorflow as tf
 from tensorflow.core.framework import kernel_def_pb2
 from tensorflow.python.framework import kernels, op_def_registry
+
+import tensorflow as tf
 
 
 def constant_arguments(kernel: kernel_def_pb2.KernelDef) -> int:

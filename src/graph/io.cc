@@ -93,7 +93,8 @@ absl::StatusOr<std::string> WriteGraphText(const Graph& graph) {
             "the graph has fields that this version cannot name, so only the binary format can "
             "keep them");
     std::string text;
-    pb::TextFormat::PrintToString(graph_def, &text);
+    Require(pb::TextFormat::PrintToString(graph_def, &text), Cause::kInternal,
+            "the graph could not be printed");
     return text;
   });
 }

@@ -4,9 +4,10 @@ import collections
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from harness import Refusal, assert_close, normal, trestle, xla
 from tensorflow.python.compiler.xla import xla as xla_ops
+
+import tensorflow as tf
 
 v1 = tf.compat.v1
 
@@ -38,7 +39,10 @@ def run(graph_def, feeds, fetches, variables):
         for name in variables:
             session.run(tf.raw_ops.AssignVariableOp(resource=variable(name), value=tf.ones([2, 3])))
         steps = [value for _ in range(2) for value in session.run(fetches, feeds)]
-        return [np.asarray(value) for value in steps + session.run([read(variable(name)) for name in variables])]
+        return [
+            np.asarray(value)
+            for value in steps + session.run([read(variable(name)) for name in variables])
+        ]
 
 
 def unmarked(graph_def):
@@ -195,5 +199,5 @@ def test_seeded_draws_are_as_before(bridge):
 def test_every_op_that_cannot_be_compiled_is_listed(bridge):
     x = v1.placeholder(tf.float32, [3])
     y = tf.function(lambda x: tf.strings.to_number(tf.as_string(x)), jit_compile=True)(x)
-    with pytest.raises(Refusal, match="(?s)AsString.*StringToNumber"):
+    with pytest.raises(Refusal, match=r"(?s)AsString.*StringToNumber"):
         bridge({x: normal(3)}, [y])

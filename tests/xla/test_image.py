@@ -48,11 +48,7 @@ SCALE_AND_SHIFT = Const(np.float32([0.4, 1.7])), Const(np.float32([0.3, -1.5]))
 test_resizing = table(
     [
         *(row for sizes in SIZES for attrs in CONVENTIONS for row in resizes(*sizes, **attrs)),
-        *(
-            Op("ResizeArea", images(a), b, align_corners=c)
-            for a, b in SIZES
-            for c in (False, True)
-        ),
+        *(Op("ResizeArea", images(a), b, align_corners=c) for a, b in SIZES for c in (False, True)),
         *(
             Op("ResizeBilinear", images([3, 4], t), [5, 5])
             for t in ("uint8", "float64", "bfloat16")

@@ -2,9 +2,10 @@
 
 import pathlib
 
-import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session
+
+import tensorflow as tf
 
 TABLE = pathlib.Path(__file__).resolve().parents[1] / "src/graph/signatures.inc"
 
@@ -33,7 +34,7 @@ def main() -> None:
     registry = pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
     ops = sorted(op_def_pb2.OpList.FromString(registry).op, key=lambda op: op.name)
     lines = [
-        f"// Written by scripts/write_signatures.py from TensorFlow {tf.__version__}'s op registry:",
+        f"// Written by scripts/write_signatures.py from TensorFlow {tf.__version__}'s registry:",
         "// each op's name and its serialized OpDef, sorted by name.",
         *(f'{{"{op.name}"sv, "{literal(essentials(op))}"sv}},' for op in ops),
     ]

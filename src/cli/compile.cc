@@ -51,8 +51,8 @@ void RunCompile(const CompileFlags& flags) {
   const Selection selection = flags.selection.selection();
   const Model model = flags.model.Read();
   const NamedInterface names = OrThrow(Select(model, selection));
-  const Compiled compiled =
-      WithProgress("Compiling", [&] { return OrThrow(Compile(model.graph, names.interface, options)); });
+  const Compiled compiled = WithProgress(
+      "Compiling", [&] { return OrThrow(Compile(model.graph, names.interface, options)); });
   PendingFile module(flags.output, [&](Sink sink) {
     if (NamesTextFile(flags.output) || flags.output.ends_with(".hlo")) {
       sink(compiled.module.ToText());
@@ -91,7 +91,8 @@ Command CompileCommand() {
   return flags->AddTo(
       {"compile",
        "Lower a graph to one HLO module",
-       {{"-o,--output", &flags->output, "The HloModuleProto; HLO text if it ends in .hlo or .txt", true},
+       {{"-o,--output", &flags->output, "The HloModuleProto; HLO text if it ends in .hlo or .txt",
+         true},
         {"--manifest", &flags->manifest, "Where to name the parameters and results (OUTPUT.json)"}},
        [flags] { RunCompile(*flags); }});
 }

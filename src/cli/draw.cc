@@ -93,8 +93,9 @@ Command DrawCommand() {
 
 Command ShowCommand() {
   const auto flags = std::make_shared<ModelFlags>();
-  Command command = {
-      "show", "Print a model's signatures, and a line for each node", {}, [flags] { RunShow(*flags); }};
+  Command command = {"show", "Print a model's signatures, and a line for each node", {}, [flags] {
+                       RunShow(*flags);
+                     }};
   flags->AddTo(command.flags);
   return command;
 }

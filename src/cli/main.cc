@@ -38,13 +38,8 @@ void AddFlag(CLI::App& app, const Flag& flag) {
 
 int Main(int argc, char** argv) {
   const std::vector<Command> commands = {
-      BridgeCommand(),
-      CompileCommand(),
-      OptCommand(),
-      OpsCommand(),
-      CheckCommand(),
-      DrawCommand(),
-      ShowCommand(),
+      BridgeCommand(), CompileCommand(), OptCommand(),  OpsCommand(),
+      CheckCommand(),  DrawCommand(),    ShowCommand(),
   };
   CLI::App app("Turns TensorFlow graphs into XLA programs.", "trestle");
   app.set_version_flag("--version", "trestle " TRESTLE_VERSION);

@@ -10,10 +10,13 @@ namespace trestle::cli {
 
 void OpFlags::AddTo(std::vector<Flag>& flags) {
   flags.push_back({"--target", &target, "cpu (the default), gpu or tpu"});
-  flags.push_back({.names = "--tiers", .destination = &tiers,
+  flags.push_back({.names = "--tiers",
+                   .destination = &tiers,
                    .help = "Lower only ops of these tiers: base, fallback, preferred",
                    .comma_separated = true});
-  flags.push_back({.names = "--allow", .destination = &allowed, .help = "Lower only these ops",
+  flags.push_back({.names = "--allow",
+                   .destination = &allowed,
+                   .help = "Lower only these ops",
                    .comma_separated = true});
 }
 
@@ -25,7 +28,8 @@ CompileOptions OpFlags::options() const {
   constexpr std::array kTiers = {Tier::kBase, Tier::kFallback, Tier::kPreferred};
   std::set<Tier> chosen;
   for (const std::string& name : tiers) {
-    const auto* tier = std::ranges::find_if(kTiers, [&](Tier each) { return ToString(each) == name; });
+    const auto* tier =
+        std::ranges::find_if(kTiers, [&](Tier each) { return ToString(each) == name; });
     if (tier == kTiers.end()) Fail("--tiers takes base, fallback and preferred, not '{}'", name);
     chosen.insert(*tier);
   }

@@ -20,7 +20,7 @@ std::string KindName(Attr::Kind kind, bool list) {
 
 std::string Quoted(std::string_view text) {
   constexpr size_t kShown = 60;
-  return Format("\"{}{}\"", absl::CEscape({text.data(), std::min(text.size(), kShown)}),
+  return Format("\"{}{}\"", absl::CEscape(std::string(text.substr(0, kShown))),
                 text.size() > kShown ? "..." : "");
 }
 

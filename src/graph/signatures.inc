@@ -1,4 +1,4 @@
-// Written by scripts/write_signatures.py from TensorFlow 2.19.1's op registry:
+// Written by scripts/write_signatures.py from TensorFlow 2.19.1's registry:
 // each op's name and its serialized OpDef, sorted by name.
 {"A"sv, "\32\7\12\3out\30\1"sv},
 {"Abort"sv, "\42\27\12\11error_msg\22\6string\32\2\22\0\42\36\12\22exit_without_error\22\4bool\32\2\50\0"sv},

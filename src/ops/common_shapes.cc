@@ -24,7 +24,7 @@ Shapes UnknownOutputs(Op& /*op*/) { return {}; }
 
 Shapes ForwardedInputs(Op& op) {
   Require(op.num_outputs() <= op.num_inputs(), "it has {} outputs, but only {} inputs to pass on",
- op.num_outputs(), op.num_inputs());
+          op.num_outputs(), op.num_inputs());
   Shapes shapes;
   for (int i = 0; i < op.num_outputs(); ++i) shapes.push_back(op.fact(i));
   return shapes;

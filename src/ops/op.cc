@@ -98,7 +98,8 @@ hlo::Values Lowering::inputs(int first, int count) const {
 
 const Tensor& Lowering::constant(int input) {
   const Tensor* value = known(input);
-  if (value == nullptr) Fail(Cause::kNotConstant, "{} must be known at compile time", InputName(input));
+  if (value == nullptr)
+    Fail(Cause::kNotConstant, "{} must be known at compile time", InputName(input));
   return *value;
 }
 

@@ -37,10 +37,10 @@ std::optional<Diagnostic> WhyNotTheseTypes(const Form& form, const OpSpec& spec,
   // A function's arguments and results may be strings that only a check would print.
   if (form.has_callees) return std::nullopt;
   const auto refuse = [&](std::string_view side, size_t index, DType type) {
-    return Diagnostic{.cause = Cause::kType,
-                      .message = Format("{} {} is {}, which {} does not have", side, index, type,
-                                        target),
-                      .remedy = "run it on the host, or feed its result"};
+    return Diagnostic{
+        .cause = Cause::kType,
+        .message = Format("{} {} is {}, which {} does not have", side, index, type, target),
+        .remedy = "run it on the host, or feed its result"};
   };
   const auto num_inputs = static_cast<int>(form.input_types.size());
   for (int i = 0; i < num_inputs; ++i) {

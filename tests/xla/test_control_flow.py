@@ -205,8 +205,11 @@ def symbolic(function):
     return Fn(run, x, y, oracle=lambda x, y: [x * 0, y * 0], atol=1e-4)
 
 
-UNARY = """Tanh Sigmoid Sqrt Rsqrt Reciprocal Relu Relu6 Softplus Softsign Elu Selu Neg Abs Square Exp
-    Expm1 Log Log1p Sin Cos Tan Sinh Cosh Asin Acos Atanh Atan Asinh Erf Lgamma Softmax LogSoftmax"""
+UNARY = """
+    Tanh Sigmoid Sqrt Rsqrt Reciprocal Relu Relu6 Softplus Softsign Elu Selu Neg Abs Square Exp
+    Expm1 Log Log1p Sin Cos Tan Sinh Cosh Asin Acos Atanh Atan Asinh Erf Lgamma Softmax
+    LogSoftmax
+"""
 BINARY = "AddV2 Sub Mul RealDiv Pow Maximum Minimum SquaredDifference BiasAdd"
 
 

@@ -36,9 +36,11 @@ def optimizer_steps(name):
         )
 
 
-OPTIMIZERS = """GradientDescent Momentum KerasMomentum Adagrad AdagradV2 AdagradDA Adadelta Adam AdaMax
-    AdamWithAmsgrad RMSProp CenteredRMSProp Ftrl FtrlV2 ProximalGradientDescent ProximalAdagrad AddSign
-    PowerSign"""
+OPTIMIZERS = """
+    GradientDescent Momentum KerasMomentum Adagrad AdagradV2 AdagradDA Adadelta Adam AdaMax
+    AdamWithAmsgrad RMSProp CenteredRMSProp Ftrl FtrlV2 ProximalGradientDescent ProximalAdagrad
+    AddSign PowerSign
+"""
 
 test_variables = table(
     [

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/heap.h"
 #include "trestle/base/status.h"
 
 namespace trestle::cli {
@@ -71,6 +72,7 @@ int Main(int argc, char** argv) {
 }  // namespace trestle::cli
 
 int main(int argc, char** argv) {
+  trestle::cli::PrepareHeap();
   const absl::StatusOr<int> code = trestle::Guarded([&] { return trestle::cli::Main(argc, argv); });
   if (code.ok()) return *code;
   std::fprintf(stderr, "%s\n", std::string(code.status().message()).c_str());

@@ -29,8 +29,9 @@ class Traces {
     // The older form lists the innermost first, and the newer one last.
     std::vector<const GraphDebugInfo::FileLineCol*> frames;
     for (const auto& frame : trace.file_line_cols()) frames.push_back(&frame);
-    for (auto id = trace.frame_id().rbegin(); id != trace.frame_id().rend(); ++id) {
-      if (frames_.contains(*id)) frames.push_back(frames_.at(*id));
+    for (int i = trace.frame_id_size() - 1; i >= 0; --i) {
+      const uint64_t id = trace.frame_id(i);
+      if (frames_.contains(id)) frames.push_back(frames_.at(id));
     }
     std::string best;
     for (const auto* frame : frames) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
+#include "absl/strings/numbers.h"
 #include "trestle/base/error.h"
 
 namespace trestle {
@@ -18,11 +18,10 @@ bool IsWord(std::string_view text) {
 
 bool ParseNumber(std::string_view text, std::optional<int>& number) {
   if (text == "*") return true;
-  const char* const end = text.data() + text.size();
   int value = 0;
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  const bool parsed = absl::SimpleAtoi(std::string(text), &value);
   number = value;
-  return error == std::errc() && stop == end && value >= 0;
+  return parsed && value >= 0;
 }
 
 // Takes "TPU:2" or "TPU".

@@ -18,7 +18,7 @@ Shapes BroadcastOfInputs(Op& op) {
   return shapes;
 }
 
-Shapes ScalarOutputs(Op& op) { return Shapes(op.num_outputs(), ShapeFact(Shape::Scalar())); }
+Shapes ScalarOutputs(Op& op) { return Shapes(op.num_outputs(), ShapeFact(Shape::OfRank(0))); }
 
 Shapes UnknownOutputs(Op& /*op*/) { return {}; }
 

@@ -16,9 +16,9 @@ void Replace(Lowering& op, const List& list) { op.Store(op.operand(0), op.MakeLi
 Value Flow(Lowering& op) { return op.builder().Scalar(kF32, 0); }
 
 Shapes HandleAndFlow(std::vector<Held> held) {
-  ShapeFact handle = ShapeFact::Handle(std::move(held));
-  handle.shape = Dims{2};
-  return {handle, Shape::Scalar()};
+  ShapeFact handle(Dims{2});
+  handle.held = std::move(held);
+  return {handle, Shape::OfRank(0)};
 }
 
 Results LowerArray(Lowering& op) {

@@ -59,9 +59,9 @@ void Measure(benchmark::State& state, const Step& step, Layout layout, bool for_
 }
 
 void Register(const std::string& name, bool for_tpu, const Step& step) {
-  for (const auto& [label, layout] : {std::pair("/deep", Layout::kDeep),
-                                      std::pair("/wide", Layout::kWide),
-                                      std::pair("/calls", Layout::kCalls)}) {
+  for (const auto& [label, layout] :
+       {std::pair("/deep", Layout::kDeep), std::pair("/wide", Layout::kWide),
+        std::pair("/calls", Layout::kCalls)}) {
     benchmark::RegisterBenchmark((name + label).c_str(), Measure, step, layout, for_tpu)
         ->Arg(1'000)
         ->Arg(16'000)
@@ -109,8 +109,9 @@ void RegisterAll() {
     return [module = OrThrow(Compile(Read(bytes), XToY())).module] { module.Serialize(); };
   });
   RegisterPasses();
-  RegisterBridge("bridge-tpu", {.devices = {"/device:CPU:0", "/device:TPU_SYSTEM:0", "/device:TPU:0"},
-                                .emit_hlo = true});
+  RegisterBridge(
+      "bridge-tpu",
+      {.devices = {"/device:CPU:0", "/device:TPU_SYSTEM:0", "/device:TPU:0"}, .emit_hlo = true});
   RegisterBridge("bridge-cpu", {.devices = {"/device:CPU:0"}, .auto_cluster = true});
 }
 

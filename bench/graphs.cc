@@ -61,9 +61,9 @@ void MarkForTpu(Graph& graph) {
 
 Graph MakeGraph(Layout layout, int64_t nodes, bool for_tpu) {
   Graph graph;
-  const Port x{graph.AddNode(
-      "x", "Placeholder", {},
-      {Floats("dtype"), {"shape", AttrValue::OfShape(Dims{kWidth, kWidth})}})};
+  const Port x{
+      graph.AddNode("x", "Placeholder", {},
+                    {Floats("dtype"), {"shape", AttrValue::OfShape(Dims{kWidth, kWidth})}})};
   std::vector<Port> layers = {x};
   while (static_cast<int64_t>(graph.num_nodes()) < nodes) {
     const std::string scope = Format("model/layer_{}/", layers.size());

@@ -32,6 +32,9 @@ void ParseText(std::string_view text, std::string_view what, pb::Message& messag
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   Require(std::ssize(text) <= kMaxFileBytes, Cause::kLimit, "the text is larger than 2 GB");
+  // To the parser that is one line, so the first comment would swallow the rest.
+  Require(text.find('\r') == text.npos || text.find('\n') != text.npos,
+          "the lines of the text end in CR alone; save it with LF or CRLF");
 
   FirstError error;
   pb::TextFormat::Parser parser;

@@ -75,8 +75,8 @@ class Generator {
         "If",       "While",          "StatefulPartitionedCall", "Case", "AddV2", "Shape",
         "Identity", "ReadVariableOp", "AssignVariableOp"};
     for (size_t count = 1 + choose_.Below(choose_.OneIn(3) ? 8 : 2); count > 0; --count) {
-      const OpSpec* spec = choose_.OneIn(4) ? OpRegistry().Find(choose_.Among(kStructural))
-                                            : choose_.Among(ops);
+      const OpSpec* spec =
+          choose_.OneIn(4) ? OpRegistry().Find(choose_.Among(kStructural)) : choose_.Among(ops);
       if (spec != nullptr) AddNode(*spec);
     }
   }
@@ -152,7 +152,8 @@ class Generator {
       return AttrValue::String(rule.allowed == nullptr ? choose_.Among(kWords)
                                                        : choose_.Among(rule.allowed->strings()));
     }
-    if (kind == "int") return AttrValue::Int(rule.has_minimum ? std::max(rule.minimum, number()) : number());
+    if (kind == "int")
+      return AttrValue::Int(rule.has_minimum ? std::max(rule.minimum, number()) : number());
     if (kind == "bool") return AttrValue::Bool(choose_.OneIn(2));
     if (kind == "float") return AttrValue::Float(choose_.Real());
     if (kind == "shape") return AttrValue::OfShape(PartialShape());
@@ -238,10 +239,9 @@ class Generator {
   Port Source(DType type) {
     const bool variable = type == DType::kResource;
     const Shape shape = choose_.OneIn(16) ? PartialShape() : OperandSizes();
-    const NodeId node =
-        graph_.AddNode("source", variable ? "VarHandleOp" : "Placeholder", {},
-                       {{"dtype", AttrValue::Type(variable ? DType::kF32 : type)},
-                        {"shape", AttrValue::OfShape(shape)}});
+    const NodeId node = graph_.AddNode("source", variable ? "VarHandleOp" : "Placeholder", {},
+                                       {{"dtype", AttrValue::Type(variable ? DType::kF32 : type)},
+                                        {"shape", AttrValue::OfShape(shape)}});
     const std::string name = graph_.TensorName({node});
     if (depth_ == 0 && variable) out_.interface.variables.push_back({.node = name});
     if (depth_ == 0 && !variable) out_.interface.feeds.push_back({.tensor = name});
@@ -251,8 +251,10 @@ class Generator {
   Port Operand(DType type) {
     std::vector<Port> fitting = tensors_;
     std::erase_if(fitting, [&](Port tensor) { return graph_.type(tensor) != type; });
-    const bool fresh = depth_ == 0 && type != DType::kVariant ? !choose_.OneIn(3) : choose_.OneIn(8);
-    if (!fitting.empty() && !fresh) return choose_.OneIn(2) ? choose_.Among(fitting) : fitting.back();
+    const bool fresh =
+        depth_ == 0 && type != DType::kVariant ? !choose_.OneIn(3) : choose_.OneIn(8);
+    if (!fitting.empty() && !fresh)
+      return choose_.OneIn(2) ? choose_.Among(fitting) : fitting.back();
     tensors_.push_back(depth_ > 0 || choose_.OneIn(3) ? Constant(type) : Source(type));
     return tensors_.back();
   }
@@ -264,7 +266,8 @@ class Generator {
   int depth_;
   std::vector<NodeId> nodes_;
   std::vector<Port> tensors_;
-  // The node in the making shares these among its operands and attributes, so that they often agree.
+  // The node in the making shares these among its operands and attributes, so that they often
+  // agree.
   Dims usual_sizes_;
   std::vector<DType> types_;
 };

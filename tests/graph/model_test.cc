@@ -82,7 +82,8 @@ TEST(Model, AGraphDefGetsCustomOpsFromTheOptions) {
 }
 
 TEST(Model, ALibraryAloneIsAGraphDef) {
-  const std::string file = Binary<proto::GraphDef>("library { function { signature { name: 'f' } } }");
+  const std::string file =
+      Binary<proto::GraphDef>("library { function { signature { name: 'f' } } }");
   EXPECT_NE(OrThrow(Read(file)).graph.FindFunction("f"), nullptr);
 }
 
@@ -97,8 +98,8 @@ TEST(Model, TagsChooseTheGraph) {
 
 TEST(Model, TextFromOtherEditorsReadsAlike) {
   for (const std::string& clean : {std::string(kGraph), MetaGraph("")}) {
-    const std::string messy =
-        "\xEF\xBB\xBF# meta_graphs\r\n" + absl::StrReplaceAll(clean, {{"\n", " # d\xC3\xA9j\xC3\xA0\r\n\t"}});
+    const std::string messy = "\xEF\xBB\xBF# meta_graphs\r\n" +
+                              absl::StrReplaceAll(clean, {{"\n", " # d\xC3\xA9j\xC3\xA0\r\n\t"}});
     EXPECT_EQ(OrThrow(WriteGraph(OrThrow(Read(messy)).graph)),
               OrThrow(WriteGraph(OrThrow(Read(clean)).graph)));
   }
@@ -111,6 +112,7 @@ TEST(Model, AMisspeltFieldIsNotSkipped) {
 TEST(Model, SaysWhatOtherFilesAre) {
   const std::pair<std::string, std::string_view> cases[] = {
       {"", "an empty file"},
+      {"# A comment.\rnode { name: 'x' }\r", "CR alone"},
       {"\x08\x07\x12\x07pytorch", "ONNX"},
       {"\x1c\0\0\0TFL3"s, "TensorFlow Lite"},
       {"\x89HDF\r\n", "Keras .h5"},

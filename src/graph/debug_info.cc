@@ -1,5 +1,6 @@
 #include "graph/debug_info.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 

@@ -164,7 +164,8 @@ ConstantInputs::Flags ConstantInputs::DemandThroughBodies(const Rule& rule, cons
     for (const Function* body : rule.bodies) Unite(inputs, Demand(*body, outputs), first);
     return inputs;
   }
-  for (const Function* body : rule.bodies) Unite(inputs, Demand(*body, Flags(body->results.size())));
+  for (const Function* body : rule.bodies)
+    Unite(inputs, Demand(*body, Flags(body->results.size())));
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (outputs[i] && !rule.invariant[i]) return Flags(inputs.size(), true);
     // A first value would not make a variable that changes a constant.

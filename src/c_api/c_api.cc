@@ -15,9 +15,9 @@
 namespace trestle {
 namespace {
 
-constexpr std::string_view kNoMemoryText = "out of memory";
+constexpr char kNoMemoryText[] = "out of memory";
 constexpr TrestleResult kNoMemory = {.code = static_cast<int>(absl::StatusCode::kResourceExhausted),
-                                     .message = {kNoMemoryText.data(), kNoMemoryText.size()}};
+                                     .message = {kNoMemoryText, sizeof kNoMemoryText - 1}};
 
 // A result, with what it points to.
 class Result : public TrestleResult {
@@ -171,9 +171,9 @@ const TrestleResult* trestle_bridge(TrestleBytes graph_def, const TrestleBridgeO
     const trestle::Bridged bridged = OrThrow(given.v1 != 0 ? BridgeV1(std::move(graph), settings)
                                                            : Bridge(std::move(graph), settings));
     result.bridged = bridged.report.bridged ? 1 : 0;
-    result.graph = result.Keep(bridged.report.bridged
-                                   ? OrThrow(WriteGraph(bridged.graph))
-                                   : std::string(trestle::View(graph_def, "the graph")));
+    result.graph =
+        result.Keep(bridged.report.bridged ? OrThrow(WriteGraph(bridged.graph))
+                                           : std::string(trestle::View(graph_def, "the graph")));
     result.message = result.Keep(trestle::Complaint(bridged.report));
     result.report = result.Keep(ToString(bridged.report));
     for (const trestle::ClusterModule& cluster : bridged.modules) {

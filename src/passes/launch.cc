@@ -33,15 +33,16 @@ class Boundary {
     if (MarkOf(node) == nullptr) return;
     const std::string_view name = graph_[node].name();
     const absl::Span<const DType> types = graph_[node].form().output_types;
+    const std::string_view device = graph_[node].device();
     graph_.Rename(node, Format("{}/compiled", name));
     std::vector<Port> outputs;
     for (int i = 0; std::cmp_less(i, types.size()); ++i) outputs.push_back({node, i});
     if (types.empty()) {
-      AddJoin(graph_, name, {node});
+      AddJoin(graph_, name, {node}, device);
     } else if (types.size() == 1) {
-      graph_.AddNode(name, "Identity", outputs, {{"T", AttrValue::Type(types[0])}});
+      graph_.AddNode(name, "Identity", outputs, {{"T", AttrValue::Type(types[0])}}, device);
     } else {
-      graph_.AddNode(name, "IdentityN", outputs, {{"T", AttrValue::Types(types)}});
+      graph_.AddNode(name, "IdentityN", outputs, {{"T", AttrValue::Types(types)}}, device);
     }
   }
 
@@ -94,9 +95,9 @@ class Boundary {
     if (first == handle) return;
     graph_.MoveSource(edge.id, first);
     // Through an Identity, which is dead whenever this output of a Switch is.
-    const NodeId ready =
-        graph_.AddNode(Format("{}/alias{}", graph_[edge.to].name(), edge.input), "Identity",
-                       {handle}, {{"T", AttrValue::Type(DType::kResource)}});
+    const NodeId ready = graph_.AddNode(
+        Format("{}/alias{}", graph_[edge.to].name(), edge.input), "Identity", {handle},
+        {{"T", AttrValue::Type(DType::kResource)}}, graph_[edge.to].device());
     graph_.AddControlEdge(ready, edge.to);
   }
 
@@ -126,12 +127,16 @@ ClusterCall OrderArguments(Encapsulated& cluster, ConstantInputs& constants) {
   return call;
 }
 
+// A constant may be a copy from another device, so it has the last say.
 std::string_view FirstDevice(const Function& function) {
+  std::string_view device;
   for (const NodeId node : function.body.nodes()) {
     const Node& member = function.body[node];
-    if (!member.device().empty() && member.op() != "Const") return member.device();
+    if (member.device().empty()) continue;
+    device = member.device();
+    if (member.op() != "Const") break;
   }
-  return {};
+  return device;
 }
 
 // TensorFlow caches executables under their functions' names, across all graphs of a process.

@@ -28,7 +28,14 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(trestle_cli ${cli_sources})
 set_target_properties(trestle_cli PROPERTIES
   OUTPUT_NAME trestle EXPORT_NAME command RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(trestle_cli PRIVATE trestle trestle_internal CLI11::CLI11)
+# Loading some thirty shared libraries takes longer than compiling a model, so the command takes
+# Abseil and protobuf from their archives where those are installed too.
+get_target_property(status_library absl::status LOCATION)
+cmake_path(GET status_library PARENT_PATH library_folder)
+file(GLOB archives ${library_folder}/libabsl_*.a ${library_folder}/libprotobuf.a)
+target_link_libraries(trestle_cli PRIVATE trestle trestle_internal CLI11::CLI11
+  -Wl,--start-group ${archives} -Wl,--end-group)
+target_link_options(trestle_cli PRIVATE LINKER:--as-needed)
 set_source_files_properties(cli/main.cc PROPERTIES
   COMPILE_DEFINITIONS TRESTLE_VERSION="${PROJECT_VERSION}")
 trestle_warnings(trestle_cli)

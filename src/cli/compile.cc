@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <future>
 #include <memory>
 #include <string>
 #include <utility>
@@ -48,9 +49,10 @@ std::string ManifestPath(const CompileFlags& flags) {
 
 void RunCompile(const CompileFlags& flags) {
   const CompileOptions options = flags.ops.options();
-  const Selection selection = flags.selection.selection();
+  // A large model's config takes about as long to parse as its graph.
+  std::future<Selection> selection = std::async([&] { return flags.selection.selection(); });
   const Model model = flags.model.Read();
-  const NamedInterface names = OrThrow(Select(model, selection));
+  const NamedInterface names = OrThrow(Select(model, selection.get()));
   const Compiled compiled = WithProgress(
       "Compiling", [&] { return OrThrow(Compile(model.graph, names.interface, options)); });
   PendingFile module(flags.output, [&](Sink sink) {

@@ -131,6 +131,18 @@ void BodyReader::Finish() {
   if (!missing.empty()) throw Error(std::move(missing));
 }
 
+NodeId BodyReader::FindNode(std::string_view name) const {
+  // Most inputs are among the last few nodes, where finding them takes no hash and no cache miss.
+  constexpr size_t kRecent = 4;
+  const size_t limit = graph_.node_limit();
+  for (size_t back = 2; back <= std::min(limit, kRecent + 1); ++back) {
+    const auto node = static_cast<NodeId>(limit - back);
+    const std::string_view recent = graph_[node].name();
+    if (recent.size() == name.size() && recent.back() == name.back() && recent == name) return node;
+  }
+  return graph_.Find(name);
+}
+
 bool BodyReader::TryConnect(EdgeId edge, std::string_view source) {
   Port port;
   if (IsControl(source)) {
@@ -139,7 +151,7 @@ bool BodyReader::TryConnect(EdgeId edge, std::string_view source) {
     port = FindInFunction(source);
   } else {
     const SplitName split = SplitTensorName(source);
-    port = {graph_.Find(split.node), split.index};
+    port = {FindNode(split.node), split.index};
     if (split.has_index && split.index == 0) {
       std::vector<bool>& spells_zero = GraphWire::spells_zero(graph_);
       if (Index(edge) >= spells_zero.size()) spells_zero.resize((Index(edge) + size_t{1}) * 2);
@@ -160,7 +172,7 @@ Port BodyReader::FindInFunction(std::string_view source) {
     }
     return {graph_.Find(split.node), split.index};
   }
-  const NodeId node = graph_.Find(split.node.substr(0, colon));
+  const NodeId node = FindNode(split.node.substr(0, colon));
   if (node == kNoNode) return {};
   const int number = OutputNumber(node, split.node.substr(colon + 1), split.index, source);
   return number < 0 ? Port{} : Port{node, number};

@@ -57,6 +57,7 @@ class BodyReader {
     std::string_view source;
   };
 
+  NodeId FindNode(std::string_view name) const;
   bool TryConnect(EdgeId edge, std::string_view source);
   Port FindInFunction(std::string_view source);
   int OutputNumber(NodeId node, std::string_view output, int position, std::string_view spelling);

@@ -1,7 +1,7 @@
 // The members of Graph and Function that concern the function library.
 #include <algorithm>
-#include <cctype>
 
+#include "absl/strings/ascii.h"
 #include "graph/context.h"
 #include "trestle/graph/graph.h"
 
@@ -10,11 +10,10 @@ namespace {
 
 // TensorFlow wants [a-z][a-z0-9_]* in a signature.
 std::string SignatureName(std::string_view name) {
-  std::string valid;
-  for (const unsigned char letter : name) {
-    valid += std::isalnum(letter) != 0 ? static_cast<char>(std::tolower(letter)) : '_';
-  }
-  return !valid.empty() && std::isalpha(valid.front()) != 0 ? valid : "a" + valid;
+  std::string valid(name);
+  for (char& letter : valid)
+    letter = absl::ascii_isalnum(letter) ? absl::ascii_tolower(letter) : '_';
+  return !valid.empty() && absl::ascii_isalpha(valid.front()) ? valid : "a" + valid;
 }
 
 }  // namespace

@@ -43,7 +43,18 @@ std::vector<NodeId> Order(const Graph& graph, const Wanted& wanted) {
     path.push_back({node, graph.inputs(node)});
   };
   for (const NodeId start : graph.nodes()) {
-    if (marks[start] == Mark::kNew && wanted(start)) open(start);
+    if (marks[start] != Mark::kNew || !wanted(start)) continue;
+    // Most graphs are listed in order already.
+    bool ready = true;
+    for (const Edge edge : graph.inputs(start)) {
+      ready = ready && edge.from != kNoNode && marks[edge.from] == Mark::kDone;
+    }
+    if (ready) {
+      marks[start] = Mark::kDone;
+      order.push_back(start);
+      continue;
+    }
+    open(start);
     while (!path.empty()) {
       Step& step = path.back();
       if (step.inputs.empty()) {

@@ -21,14 +21,14 @@ using proto::OpDef;
 using wire::WriteBytes;
 using wire::WriteNumber;
 
-[[noreturn]] void RefuseNode(const Graph& graph, NodeId node, std::string message,
-                             std::string remedy = "") {
+[[noreturn, gnu::noinline]] void RefuseNode(const Graph& graph, NodeId node, std::string message,
+                                            std::string remedy = "") {
   Diagnostic diagnostic = graph.Blame(node, Cause::kInvalid, std::move(message));
   diagnostic.remedy = std::move(remedy);
   throw Error(std::move(diagnostic));
 }
 
-[[noreturn]] void RefuseOpaque(const Graph& graph, NodeId node) {
+[[noreturn, gnu::noinline]] void RefuseOpaque(const Graph& graph, NodeId node) {
   const std::string_view problem = graph[node].form().problem;
   if (!problem.empty()) RefuseNode(graph, node, std::string(problem));
   RefuseNode(graph, node, "its op is unknown, so it cannot move into or out of a function",
@@ -96,8 +96,9 @@ void WriteInput(Out& out, int field, const Graph& graph, const Edge& edge, bool 
   }
 }
 
+// Flattened, since calls for each field of a few bytes would cost more than the writing.
 template <typename Out>
-void WriteNode(Out& out, const Graph& graph, NodeId id, bool in_function) {
+[[gnu::flatten]] void WriteNode(Out& out, const Graph& graph, NodeId id, bool in_function) {
   const Node& node = graph[id];
   WriteBytes(out, NodeDef::kNameFieldNumber, node.name());
   WriteBytes(out, NodeDef::kOpFieldNumber, node.op());

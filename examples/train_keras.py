@@ -72,7 +72,8 @@ def train(name: str, steps: int, jit_compile: bool) -> dict[str, list[float]]:
         seconds.append(time.perf_counter() - starts[-1])
 
     watch = keras.callbacks.LambdaCallback(
-        on_train_batch_begin=lambda *_: starts.append(time.perf_counter()), on_train_batch_end=note
+        on_train_batch_begin=lambda *_, **__: starts.append(time.perf_counter()),
+        on_train_batch_end=note,
     )
     model.fit(inputs, labels, BATCH, shuffle=False, verbose=0, callbacks=[watch])
     return {"losses": losses, "seconds": seconds}

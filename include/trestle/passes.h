@@ -40,6 +40,10 @@ using GroupDependencyMap = std::map<std::string, std::vector<std::string>, std::
 absl::StatusOr<GroupDependencyMap> GroupDependencies(
     const Graph& graph, std::string_view group_attr = kOutsideCompilationAttr);
 
+// "auto-cluster". Sets kClusterAttr on the members of large clusters that are safe to compile, with
+// unplaced nodes on the CPU. Uses `ops`. Bridge does the same with more choices, and gives reasons.
+absl::Status AutoCluster(Graph& graph, const PassOptions& options = {});
+
 // "launch-to-device". Replaces each call that has a device and kDeviceLaunchAttr, in the graph and
 // in the functions that it reaches, by its body. Every node of that body, and of the functions that
 // the body runs, gets the launch's device; those functions are copied first. A nested launch keeps

@@ -13,7 +13,7 @@
 #include "passes/markers.h"
 #include "passes/partition.h"
 #include "trestle/graph/walk.h"
-#include "trestle/pipeline.h"
+#include "trestle/passes.h"
 #include "trestle/shapes.h"
 
 namespace trestle {
@@ -333,4 +333,9 @@ void AutoCluster(Graph& graph, const PassOptions& options) {
 }
 
 }  // namespace passes
+
+absl::Status AutoCluster(Graph& graph, const PassOptions& options) {
+  return Atomically(graph, [&](Graph& copy) { passes::AutoCluster(copy, options); });
+}
+
 }  // namespace trestle

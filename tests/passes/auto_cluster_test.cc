@@ -15,6 +15,7 @@
 #include "trestle/attributes.h"
 #include "trestle/encapsulate.h"
 #include "trestle/graph/walk.h"
+#include "trestle/passes.h"
 
 namespace trestle {
 namespace {
@@ -88,6 +89,13 @@ TEST_F(AutoClusterTest, SmallEarlyPiecesJoinTheirConsumers) {
   const Port late = Chain(s_.Op("Mul", {Host(Chain(x_)), weight}));
   Run();
   EXPECT_TRUE(Together(weight, late));
+}
+
+TEST_F(AutoClusterTest, IsAPublicFunction) {
+  const Port first = Chain(x_, 1);
+  const Port last = Chain(first, 4);
+  ASSERT_TRUE(AutoCluster(graph_).ok());
+  EXPECT_TRUE(Together(first, last));
 }
 
 TEST_F(AutoClusterTest, KeepsToTheSizeLimits) {

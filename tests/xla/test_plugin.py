@@ -24,7 +24,7 @@ def python(*arguments, **environment):
 
 
 def outline(computation):
-    return [(step.opcode, *step.shape.dimensions) for step in computation.instructions]
+    return sorted((step.opcode, *step.shape.dimensions) for step in computation.instructions)
 
 
 def test_training_agrees_and_runs_trestles_hlo(tmp_path):

@@ -50,6 +50,9 @@ struct Legalizer {
   // The obstacles that a form's functions have whatever they are given. For a node that is skipped.
   std::vector<Diagnostic> ObstaclesInside(const Form& form);
 
+  // How many more nodes the calls may expand to.
+  int64_t budget() const { return budget_; }
+
   const List& ListOf(const Operand& list) const;
   Operand MakeList(const List& list);
 

@@ -8,9 +8,8 @@
 
 #include "legalize/carry.h"
 #include "legalize/legalizer.h"
-#include "ops/control/call.h"
+#include "legalize/trips.h"
 #include "ops/state/lists.h"
-#include "trestle/hlo/evaluate.h"
 #include "trestle/hlo/instructions.h"
 
 namespace trestle {
@@ -19,8 +18,6 @@ namespace {
 using Kind = Operand::Kind;
 
 constexpr int kMostAttempts = 16;
-constexpr int64_t kMostCountedTrips = 100'000;
-constexpr int64_t kMostUnrolledTrips = 1024;
 
 // One of the loop's variables, or the state of a resource.
 struct Slot {
@@ -29,13 +26,9 @@ struct Slot {
   bool carried = false;
   bool length_carried = false;  // Many lists keep their length, which then stays a constant.
   bool sized_here = false;      // A growing list, given the capacity that the trips need.
+  bool outgrown = false;        // A list that has been given more room once.
   Operand before;               // At the start and at the end of the body, in the last attempt.
   Operand after;
-};
-
-struct Trips {
-  int64_t most;
-  bool exact;
 };
 
 bool PassesThrough(const Function& body, size_t index, const OpRegistry& ops) {
@@ -63,7 +56,7 @@ class Loop {
  public:
   Loop(Legalizer& run, const Site& site, const Function& condition, const Function& body,
        const Operands& arguments)
-      : run_(run), site_(site), condition_(condition), body_(body), arguments_(arguments) {
+      : run_(run), loop_{run, site, condition, body}, arguments_(arguments) {
     Require(body.arguments.size() == arguments.size() && body.results.size() == arguments.size(),
             "its body {} must take and return its {} variables", body.name, arguments.size());
     Require(condition.results.size() == 1, "its condition {} must have one result", condition.name);
@@ -81,7 +74,9 @@ class Loop {
   }
 
   Operands Lower() {
-    if (Test(arguments_) == 0 && !HasHostTransfers(body_)) return Unrolled(0);
+    if (loop_.Test(arguments_) == 0 && !HasHostTransfers(loop_.body)) {
+      return loop_.Unrolled(arguments_, 0);
+    }
     const Failures::Mark start = run_.failures.mark();
     const size_t num_unchecked = run_.unchecked.size();
     const auto roll_back = [&] {
@@ -101,10 +96,10 @@ class Loop {
       }
       if (misfit || (HasFailed(mark) && run_.failures.LackedConstantSince(mark))) {
         if (!misfit && StopCarryingInvariants()) continue;
-        // With every trip spelt out, each may have shapes and constants of its own.
-        if (const auto trips = CountTrips(kMostUnrolledTrips); trips && trips->exact) {
+        // Once the first test has been emitted, unrolling would repeat its side effects.
+        if (const auto trips = tests_in_body_ ? std::nullopt : loop_.TripsToUnroll(arguments_)) {
           roll_back();
-          return Unrolled(trips->most);
+          return loop_.Unrolled(arguments_, *trips);
         }
         if (misfit) throw Error(*misfit);
       }
@@ -128,50 +123,12 @@ class Loop {
     return slots_[place->second];
   }
 
-  Operand ConditionOf(const Operands& variables) {
-    const Operand result = run_.Call(condition_, variables, site_.inner_scope).front();
-    run_.builder.SetOrigin(site_.origin);
-    if (Failures::Failed(result)) return result;
-    Require(result.kind() == Kind::kArray, "its condition {} must give a tensor", condition_.name);
-    return ops::Truth(result.value());
-  }
-
-  // The condition's value, if it is known at compile time. Leaves no trace.
-  std::optional<int64_t> Test(const Operands& variables, bool forget_resources = false) {
-    const Failures::Mark mark = run_.failures.mark();
-    const size_t num_unchecked = run_.unchecked.size();
-    const hlo::Block scratch = run_.builder.NewBlock();
-    const hlo::Builder::Inside inside(run_.builder, scratch);
-    Operand result;
-    run_.resources.Undoing([&] {
-      for (const Slot& slot : slots_) {
-        if (forget_resources && slot.resource != Operand()) {
-          run_.resources.Set(slot.resource, Unknown(slot.initial));
-        }
-      }
-      result = ConditionOf(variables);
-    });
-    run_.failures.RollBack(mark);
-    run_.unchecked.resize(num_unchecked);
-    return result.kind() == Kind::kArray ? ops::KnownInt(result.value()) : std::nullopt;
-  }
-
   Operand Unknown(const Operand& like) {
     hlo::Values parts;
     Flatten(run_, like, parts);
     for (hlo::Value& part : parts) part = run_.builder.Unknown(part.full_type());
     hlo::ValueSpan rest = parts;
     return Unflatten(run_, like, rest);
-  }
-
-  Operands Unrolled(int64_t trips) {
-    Operands variables = arguments_;
-    const Failures::Mark mark = run_.failures.mark();
-    for (int64_t trip = 0;; ++trip) {
-      ConditionOf(variables);  // For its side effects.
-      if (trip == trips || run_.failures.CountedSince(mark)) return variables;
-      variables = run_.Call(body_, variables, site_.inner_scope);
-    }
   }
 
   Operand WithLength(const Operand& list, hlo::Value length) {
@@ -206,14 +163,13 @@ class Loop {
   }
 
   void TryBody() {
-    run_.builder.SetOrigin(site_.origin);
+    run_.builder.SetOrigin(loop_.site.origin);
     body_block_ = run_.builder.NewBlock(Carried(&Slot::initial));
     const hlo::Builder::Inside inside(run_.builder, body_block_);
     const auto changes = run_.resources.Undoing([&] {
-      const Operands results = run_.Call(body_, Unpack(body_block_.arguments), site_.inner_scope);
-      run_.builder.SetOrigin(site_.origin);
+      const Operands results = loop_.Body(Unpack(body_block_.arguments));
       for (size_t i = 0; i < results.size(); ++i) slots_[i].after = results[i];
-      if (tests_in_body_) run_.resources.Set(slots_[test_slot_].resource, ConditionOf(results));
+      if (tests_in_body_) run_.resources.Set(slots_[test_slot_].resource, loop_.Condition(results));
     });
     for (const auto& [resource, state] : changes) {
       const bool is_new = !resource_slots_.contains(resource.index());
@@ -223,7 +179,7 @@ class Loop {
         slot.before = slot.initial;
       }
       slot.after = state;
-      if (resource == Resources::Token()) run_.uses_token.insert(&body_);
+      if (resource == Resources::Token()) run_.uses_token.insert(&loop_.body);
     }
   }
 
@@ -240,13 +196,13 @@ class Loop {
         if (tests_in_body_) {
           test_ = slots_[test_slot_].before;
         } else {
-          pure = run_.resources.Undoing([&] { test_ = ConditionOf(variables); }).empty();
+          pure = run_.resources.Undoing([&] { test_ = loop_.Condition(variables); }).empty();
         }
       });
       slots_ = saved;
     }
     if (pure) return true;
-    const Operand first_test = run_.resources.Add(ConditionOf(arguments_));
+    const Operand first_test = run_.resources.Add(loop_.Condition(arguments_));
     for (Slot& slot : slots_) {
       if (slot.resource == Operand()) continue;
       slot.initial = Accommodate(run_, run_.resources[slot.resource], slot.initial, "a variable");
@@ -275,26 +231,40 @@ class Loop {
     return any;
   }
 
+  static bool Changes(const Slot& slot) {
+    return slot.after != slot.before && !Failures::Failed(slot.after) &&
+           !Failures::Failed(slot.initial);
+  }
+
+  static bool HoldsLists(const Slot& slot) {
+    return slot.before.kind() == Kind::kList && slot.after.kind() == Kind::kList;
+  }
+
+  // Returns whether the body changed something that it was shown as unchanging.
+  bool CarryWhatChanges() {
+    bool any = false;
+    for (Slot& slot : slots_) {
+      if (!Changes(slot)) continue;
+      any |= !std::exchange(slot.carried, true);
+      if (HoldsLists(slot) && run_.ListOf(slot.after).length != run_.ListOf(slot.before).length) {
+        any |= !std::exchange(slot.length_carried, true);
+      }
+    }
+    return any;
+  }
+
   // Makes room for what the body returned. Returns whether the body must be lowered again.
   bool Widen() {
-    bool widened = false;
+    const bool misled = CarryWhatChanges();
+    bool widened = misled;
     for (size_t i = 0; i < slots_.size(); ++i) {
       Slot& slot = slots_[i];
-      if (slot.after == slot.before || Failures::Failed(slot.after) ||
-          Failures::Failed(slot.initial)) {
-        continue;
-      }
-      if (!std::exchange(slot.carried, true)) {
+      if (!Changes(slot)) continue;
+      if (HoldsLists(slot) && !run_.ListOf(slot.initial).fixed &&
+          run_.ListOf(slot.after).capacity > run_.ListOf(slot.initial).capacity) {
+        if (misled) continue;  // The growth seen may be that of the first trip alone.
+        SizeForAllTrips(slot);
         widened = true;
-        if (slot.before.kind() == Kind::kList) continue;
-      }
-      if (slot.before.kind() == Kind::kList && slot.after.kind() == Kind::kList) {
-        if (run_.ListOf(slot.after).length != run_.ListOf(slot.before).length &&
-            !std::exchange(slot.length_carried, true)) {
-          widened = true;
-          continue;  // How much it grows shows only once its length is unknown.
-        }
-        widened |= SizeForAllTrips(slot);
       }
       const Operand wider =
           Accommodate(run_, slot.initial, slot.after,
@@ -305,12 +275,13 @@ class Loop {
     return widened;
   }
 
-  bool SizeForAllTrips(Slot& slot) {
+  void SizeForAllTrips(Slot& slot) {
     List list = run_.ListOf(slot.initial);
     List grown = run_.ListOf(slot.after);
-    if (list.fixed || grown.capacity <= list.capacity) return false;
-    const std::optional<Trips> trips = CountTrips(kMostCountedTrips);
+    const std::optional<Trips> trips = CountTrips();
     if (!trips) {
+      // A list that is replaced by a longer one does not grow again.
+      if (!std::exchange(slot.outgrown, true)) return;
       throw Error(Diagnostic{
           .cause = Cause::kDynamicShape,
           .message =
@@ -322,56 +293,27 @@ class Loop {
     list.fixed = grown.fixed = slot.sized_here = true;
     slot.initial = run_.MakeList(list);
     slot.after = run_.MakeList(grown);
-    return true;
   }
 
-  // start + step * trip, for an integer that the body moves by a constant.
-  struct Counter {
-    hlo::Value like;
-    int64_t start;
-    int64_t step;
-
-    hlo::Value At(int64_t trip) const {
-      return hlo::ScalarLike(like, static_cast<uint64_t>(start) +
-                                       (static_cast<uint64_t>(step) * static_cast<uint64_t>(trip)));
-    }
-  };
-
-  static std::optional<Counter> CounterOf(hlo::Value initial, hlo::Value before, hlo::Value after) {
-    if (!initial || !after || !IsInteger(initial.type()) || initial.rank() != 0 ||
-        &after.full_type() != &before.full_type()) {
-      return std::nullopt;
-    }
-    const std::optional<int64_t> start = ops::KnownInt(initial);
-    const std::optional<int64_t> step = hlo::EvaluateDifferences(after, before).at(0);
-    return start && step ? std::optional(Counter{initial, *start, *step}) : std::nullopt;
-  }
-
-  // Tests the condition trip by trip, knowing only the counters and what never changes.
-  std::optional<Trips> CountTrips(int64_t limit) {
-    Operands variables;
-    std::vector<std::pair<size_t, Counter>> counters;
-    for (size_t i = 0; i < arguments_.size(); ++i) {
-      const Slot& slot = slots_[i];
-      variables.push_back(slot.after == slot.before ? slot.initial : Unknown(slot.initial));
-      if (!slot.carried) continue;
-      if (auto counter = CounterOf(slot.initial.value(), slot.before.value(), slot.after.value())) {
-        counters.emplace_back(i, *counter);
+  // Knows only the counters and what never changes.
+  std::optional<Trips> CountTrips() {
+    AnyTrip state;
+    for (const Slot& slot : slots_) {
+      if (slot.resource != Operand()) {
+        state.resources.emplace_back(slot.resource, Unknown(slot.initial));
+        continue;
       }
+      if (slot.after == slot.before) {
+        state.variables.push_back(slot.initial);
+        continue;
+      }
+      if (auto counter =
+              Counter::Of(slot.initial.value(), slot.before.value(), slot.after.value())) {
+        state.counters.emplace_back(state.variables.size(), *counter);
+      }
+      state.variables.push_back(Unknown(slot.initial));
     }
-    const auto test = [&](int64_t trip) {
-      for (const auto& [index, counter] : counters) variables[index] = counter.At(trip);
-      return Test(variables, /*forget_resources=*/true);
-    };
-    // A far trip that is not known to stop the loop saves trying all those before it.
-    if (counters.empty() || (!test(0) && test(limit) != 0)) return std::nullopt;
-    bool exact = true;
-    for (int64_t trip = 0; trip <= limit; ++trip) {
-      const std::optional<int64_t> runs = test(trip);
-      if (runs == 0) return Trips{trip, exact};
-      exact = exact && runs.has_value();
-    }
-    return std::nullopt;
+    return loop_.Count(std::move(state));
   }
 
   // A list's length after the loop is a constant if the trips can be counted.
@@ -395,12 +337,12 @@ class Loop {
         if (slot.after != slot.before) run_.failures.Count(failures[i]);
         slot.after = slot.before;
       } else if (slot.length_carried && slot.after.kind() == Kind::kList) {
-        lengths[i] = CounterOf(run_.ListOf(slot.initial).length, run_.ListOf(slot.before).length,
-                               run_.ListOf(slot.after).length);
+        lengths[i] = Counter::Of(run_.ListOf(slot.initial).length, run_.ListOf(slot.before).length,
+                                 run_.ListOf(slot.after).length);
       }
     }
     if (std::ranges::any_of(lengths, &std::optional<Counter>::has_value)) {
-      final_trips_ = CountTrips(kMostCountedTrips);
+      final_trips_ = CountTrips();
     }
     {
       const hlo::Builder::Inside inside(run_.builder, body_block_);
@@ -431,9 +373,7 @@ class Loop {
   }
 
   Legalizer& run_;
-  const Site& site_;
-  const Function& condition_;
-  const Function& body_;
+  LoopFunctions loop_;
   const Operands& arguments_;
   std::vector<Slot> slots_;  // The variables first.
   std::map<uint32_t, size_t> resource_slots_;

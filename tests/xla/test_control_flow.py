@@ -96,6 +96,18 @@ def growing_tensor(x):
     return tf.while_loop(lambda i, _: i < 3, body, (0, x), shape_invariants=invariants)[1]
 
 
+def doubling(condition, step):
+    """A loop whose trips depend on the size of a tensor that it doubles."""
+
+    def body(i, y):
+        return i + step(tf.size(y)), tf.concat([y, -y], 0)
+
+    invariants = (tf.TensorShape([]), tf.TensorShape([None]))
+    return lambda x: tf.while_loop(
+        lambda i, y: condition(i, tf.size(y)), body, (0, x), shape_invariants=invariants
+    )
+
+
 def condition_that_writes(variable, x):
     def condition(_):
         return add_and_read(variable, 1.0) < 4
@@ -158,6 +170,9 @@ test_control_flow = table(
         Fn(tf.function(add_and_read, autograph=False), Var(normal(2)), normal(2)),
         Fn(invariant_by_way_of_a_call, np.int32(3), normal(2, 3)),
         Fn(growing_tensor, normal(3)),
+        Fn(doubling(lambda i, size: (i < 5) & (size < 8), lambda _: 1), normal(2)),
+        Fn(doubling(lambda i, _: i < 10, lambda size: size), normal(2)),
+        Fn(doubling(lambda _, size: size < 8, lambda _: 1), normal(2)),
         Fn(condition_that_writes, Var(np.float32(0)), np.float32(1)),
         Fn(write_in_one_branch_of_a_loop, Var(normal(2)), np.int32(4), normal(2)),
         *(Fn(gradient_of(conditional_with_intermediates), normal(3), p) for p in (YES, NO)),

@@ -132,6 +132,32 @@ def pushes_constants(p):
     return last, pop(rest, tf.int32)[1]
 
 
+def pushes_more_on_later_trips(x):
+    def step(_, lists):
+        log, items = lists
+        items = push(items, x)
+        is_late = raw.TensorListLength(input_handle=log) > 1
+        return push(log, x), tf.cond(is_late, lambda: push(items, -x), lambda: items)
+
+    rest, last = pop(repeat(3, step, (push(empty(), x), empty()))[1])
+    return last, pop(rest)[1]
+
+
+def pushes_after_a_resize(x):
+    return stack(push(raw.TensorListResize(input_handle=push(empty(4), x), size=2), -x))
+
+
+def replaces_a_list(rows, n):
+    items = repeat(n, lambda i, _: from_rows(rows * tf.cast(i, tf.float32)), empty())
+    return pop(items)[1]
+
+
+def optional_sizes(p, x):
+    held = tf.cond(p, lambda: raw.OptionalFromValue(components=[[3, 2]]), raw.OptionalNone)
+    (sizes,) = raw.OptionalGetValue(optional=held, output_types=[tf.int32], output_shapes=[[2]])
+    return tf.reshape(x, sizes)
+
+
 def lists_of_lists(rows):
     def step(i, outer):
         return push(outer, from_rows(rows * tf.cast(i + 1, tf.float32)))
@@ -203,6 +229,10 @@ test_containers = table(
         Fn(pushes_without_a_bound, normal(2)),
         Fn(pushes_a_known_number_at_most, normal(2), np.int32(3)),
         *(Fn(pushes_constants, p) for p in (np.True_, np.False_)),
+        Fn(pushes_more_on_later_trips, normal(2)),
+        Fn(pushes_after_a_resize, normal(2)),
+        Fn(replaces_a_list, normal(3, 2), np.int32(3)),
+        Fn(optional_sizes, np.True_, normal(2, 3)),
         Fn(lists_of_lists, normal(3, 2)),
         Fn(recurrent_gradient, normal(4, 2)),
         Fn(growing_array, normal(2)),

@@ -128,6 +128,7 @@ List WithLength(List list, int64_t length) {
   const std::optional<int64_t> old = KnownInt(list.length);
   if (!old) Fail(Cause::kDynamicShape, "the length of the list must be known at compile time");
   list.length = Length(list.length.builder(), length);
+  list.fixed = false;  // The room that it had for pushes is cut off.
   // Cutting first leaves zeros in place of items that were popped.
   return Resized(Resized(WithBuffer(std::move(list)), std::min(*old, length)), length);
 }

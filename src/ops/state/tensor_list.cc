@@ -207,7 +207,8 @@ constexpr OpSpec kOps[] = {
      .shape = ScalarOutputs,
      .lower = [](Lowering& op) -> Results {
        RequireOneComponent(op.num_inputs());
-       return op.MakeList(Item(op, 0));
+       // Pushing keeps a constant known, for the gradient of a conditional.
+       return op.MakeList(Pushed(NewList(op.builder(), op.type(0), {}, 0), Item(op, 0)));
      }},
     {.name = "OptionalNone",
      .tier = kFallback,

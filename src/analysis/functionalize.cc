@@ -228,6 +228,14 @@ void Functionalize(Graph& graph, std::string_view marker) {
   std::vector<Function*> functions;
   int64_t budget = kMaxExpandedNodes + static_cast<int64_t>(graph.num_nodes());
   analysis::Convert(graph, marker, functions, budget);
+  if (const Function* own = graph.FindFunction(graph.function_name());
+      own && &own->body == &graph) {
+    for (const auto& [name, node] : own->results) {
+      Require(!graph[node].removed() && static_cast<bool>(graph.input(node, 0)),
+              "result {} of {} is inside a loop or a conditional, with no Exit or Merge", name,
+              own->name);
+    }
+  }
   for (int depth = 1; !functions.empty(); ++depth) {
     Require(depth <= kMaxNesting, Cause::kLimit, "control flow is nested more than {} deep",
             kMaxNesting);

@@ -1,6 +1,5 @@
 #include "graph/debug_info.h"
 
-#include <algorithm>
 #include <cstdint>
 #include <vector>
 

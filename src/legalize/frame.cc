@@ -107,7 +107,7 @@ class Frame final : public Lowering {
     return builder().Scalar(type, shape(input).dim(axis));
   }
 
-  Operand Load(const Operand& resource) override { return run_.resources[resource]; }
+  Operand Load(const Operand& resource) override { return run_.resources.Load(resource); }
   void Store(const Operand& resource, const Operand& state) override {
     run_.resources.Store(resource, state);
   }

@@ -33,6 +33,17 @@ const Resources::Resource& Resources::at(const Operand& resource) const {
 
 const Operand& Resources::operator[](const Operand& resource) const { return at(resource).state; }
 
+const Operand& Resources::Load(const Operand& resource) const {
+  const Resource& source = at(resource);
+  if (source.access == Access::kUnlisted) {
+    throw Error(Diagnostic{
+        .message =
+            Format("it reads the variable {}, which is not among the variables", source.name),
+        .remedy = "list its VarHandleOp among the variables, so that its value is passed in"});
+  }
+  return source.state;
+}
+
 void Resources::Store(const Operand& resource, const Operand& state) {
   const Resource& target = at(resource);
   if (target.access != Access::kFree) {

@@ -31,6 +31,8 @@ class Resources {
   void Share(const Operand& variable, std::string name);
 
   const Operand& operator[](const Operand& resource) const;
+  // Fails for an unlisted variable, of which not even its being set is known.
+  const Operand& Load(const Operand& resource) const;
   // Fails if the resource may not be written.
   void Store(const Operand& resource, const Operand& state);
   void Set(const Operand& resource, const Operand& state);

@@ -117,10 +117,7 @@ const Dims& Lowering::output_dims(int output) const {
 hlo::Value Lowering::Read(int input) {
   const Operand state = Load(operand(input));
   if (state.kind() == Operand::Kind::kMissing) {
-    Diagnostic diagnostic{
-        .message = Format("the variable at {} is read before it has a value", InputName(input)),
-        .remedy = "list its VarHandleOp among the variables, so that its value is passed in"};
-    throw Error(std::move(diagnostic));
+    Fail("the variable at {} is read before it has a value", InputName(input));
   }
   if (state.kind() != Operand::Kind::kArray) Fail("{} is not a variable", InputName(input));
   return state.value();

@@ -82,6 +82,11 @@ TEST_F(Compiling, NeverLosesAWriteToAVariable) {
   EXPECT_EQ(ToString(OrThrow(Fetch(write)).module.result()), "(f32[2])");
 }
 
+TEST_F(Compiling, DoesNotGuessWhetherAnUnlistedVariableIsSet) {
+  const Port is_set = sketch.Node("is_set", "VarIsInitializedOp", {Variable("v")});
+  EXPECT_EQ(Obstacles(Fetch(is_set).status()), std::vector<std::string>{"invalid is_set"});
+}
+
 TEST_F(Compiling, DecidesTheChecksThatItCan) {
   const auto check = [&](std::string_view name, Port condition) {
     const Port text = sketch.Op("AsString", {x});

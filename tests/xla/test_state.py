@@ -107,6 +107,12 @@ def writes(rows, index):
         ),
         raw.TensorListResize(input_handle=pop(from_rows(rows))[0], size=4),
         push(from_rows(rows), rows[1]),
+        raw.TensorListSetItem(
+            input_handle=pop(pop(from_rows(rows))[0])[0],
+            index=2,
+            item=rows[0],
+            resize_if_index_out_of_bounds=True,
+        ),
         tf.add_n([from_rows(rows), from_rows(rows * rows), raw.ZerosLike(x=from_rows(rows))]),
     ]
     return [stack(items) for items in lists]

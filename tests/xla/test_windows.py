@@ -1,7 +1,7 @@
 """Convolutions, pools and patches."""
 
 import numpy as np
-from harness import FLOATS, Fn, Op, ints, normal, rng, sample, table
+from harness import FLOATS, Fn, Op, assert_close, ints, normal, rng, run_graph, sample, table
 
 import tensorflow as tf
 
@@ -256,3 +256,23 @@ test_patches = table(
         ),
     ]
 )
+
+
+def test_3d_gradients_of_old_graphs():
+    """TensorFlow no longer builds the ops that take a tensor where the later ones take its sizes."""
+    feeds = {"x": normal(1, 3, 3, 3, 2), "w": normal(2, 2, 2, 2, 3), "g": normal(1, 2, 2, 2, 3)}
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        x, w, g = (tf.compat.v1.placeholder(tf.float32, v.shape, k) for k, v in feeds.items())
+        common = {"out_backprop": g, "strides": [1] * 5, "padding": "VALID"}
+        results = [
+            tf.raw_ops.Conv3DBackpropInputV2(input_sizes=x.shape, filter=w, **common),
+            tf.raw_ops.Conv3DBackpropFilterV2(input=x, filter_sizes=w.shape, **common),
+        ]
+        want = session.run(results, {f"{name}:0": value for name, value in feeds.items()})
+    graph_def = graph.as_graph_def()
+    for node in graph_def.node:
+        if node.op.endswith("V2"):
+            node.op = node.op.removesuffix("V2")
+            node.input[:] = feeds
+            del node.attr["data_format"]
+    assert_close(run_graph(graph_def, feeds, [result.name for result in results]), want)

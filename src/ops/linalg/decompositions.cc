@@ -169,7 +169,8 @@ Convergence ConvergenceOf(const Op& op) {
 
 Results Svd(Lowering& op) {
   if (op.input(0).size() == 0) return FactorsOfNothing(op);
-  SvdFactors svd = FactorSvd(Widen(op.input(0)), FlagOrTrue(op, "full_matrices"), ConvergenceOf(op));
+  SvdFactors svd =
+      FactorSvd(Widen(op.input(0)), FlagOrTrue(op, "full_matrices"), ConvergenceOf(op));
   if (!FlagOrTrue(op, "compute_uv")) svd.u = svd.v = op.builder().Scalar(op.type(0), 0, {0});
   return AsOutputs(op, {svd.s, svd.u, svd.v});
 }

@@ -78,9 +78,8 @@ Shapes CrossEntropyShape(Op& op) {
     return op.shape(i).has_rank() ? op.shape(i) : Shape::OfRank(2);
   };
   const Shape both = BroadcastShapes(at_most_matrix(0), at_most_matrix(1));
-  Require(both.rank() == 2,
-          "logits of shape {} and labels of shape {} must broadcast to a matrix", op.shape(0),
-          op.shape(1));
+  Require(both.rank() == 2, "logits of shape {} and labels of shape {} must broadcast to a matrix",
+          op.shape(0), op.shape(1));
   return {Dims{both.dim(0)}, both};
 }
 

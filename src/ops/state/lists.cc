@@ -52,6 +52,8 @@ Value ConstantItem(const List& one) {
 }
 
 List GrownToHold(List list, int64_t index) {
+  if (KnownInt(list.length).value_or(INT64_MAX) <= index)
+    return WithLength(std::move(list), AddSizes(index, 1));
   list.length = Max(list.length, Length(list.length.builder(), AddSizes(index, 1)));
   return index < list.capacity ? list : Resized(std::move(list), index + 1);
 }

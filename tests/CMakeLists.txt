@@ -1,5 +1,8 @@
 find_package(GTest CONFIG REQUIRED)
 
+# The library is what is tested. Optimizing the tests themselves would treble their build time.
+add_compile_options($<$<CONFIG:Release>:-O0>)
+
 # One program for each folder of C++ tests, so that work on one room links only that room's.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
 foreach(source ${test_sources})

@@ -6,7 +6,8 @@ project(user LANGUAGES C CXX)
 if(TRESTLE_URL)
   include(FetchContent)
   FetchContent_Declare(trestle GIT_REPOSITORY ${TRESTLE_URL} GIT_TAG ${TRESTLE_COMMIT}
-                       SOURCE_DIR ${TRESTLE_CLONE} BINARY_DIR ${TRESTLE_CLONE}/build)
+                       SOURCE_DIR ${TRESTLE_CLONE} BINARY_DIR ${TRESTLE_CLONE}/build
+                       PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory build)
   FetchContent_MakeAvailable(trestle)
   if(TARGET bridge_test)
     message(FATAL_ERROR "Fetching Trestle must not build its tests")

@@ -221,6 +221,40 @@ TEST_F(Tpu, InfeedStaysOnTheDeviceAndLeavesNoModule) {
   EXPECT_EQ(Find(Program(), "InfeedDequeue").size(), 1);
 }
 
+TEST_F(Tpu, AWriteBehindASettledCheckOrBranchStillHappens) {
+  for (const bool is_check : {true, false}) {
+    Reset();
+    const Port x = Input();
+    const NamedValue type = {"dtype", s.TypeOf(x)};
+    const Port truth = Member(s.Constant(Tensor::OfInts(kBool, {}, {1})));
+    for (const std::string_view name : {"v", "w"}) {
+      const Port handle =
+          s.Node(name, "VarHandleOp", {}, {type, {"shape", AttrValue::OfShape(Dims{4})}});
+      graph.AddControlEdge(Member(s.Node("", "AssignVariableOp", {handle, x}, {type})).node,
+                           truth.node);
+    }
+    if (is_check) {
+      const Port text = Op("AsString", {truth});
+      Member(s.Node("", "Assert", {truth, text}, {{"T", s.TypesOf({text})}}));
+      Output(Op("Neg", {x}));
+    } else {
+      Define(graph, "f", kF32, [](Sketch& body, Port v) {
+        return body.Node(
+            "", "Neg", {v},
+            {{"T", body.TypeOf(v)}, {kOutsideCompilationAttr, AttrValue::String("0")}});
+      });
+      Output(Member(s.Node("", "If", {truth, x},
+                           {{"Tcond", s.TypeOf(truth)},
+                            {"Tin", s.TypesOf({x})},
+                            {"Tout", s.TypesOf({x})},
+                            {"then_branch", AttrValue::Function("f")},
+                            {"else_branch", AttrValue::Function("f")}})));
+    }
+    Run();
+    EXPECT_EQ(Find(graph, "AssignVariableOp").size(), 2) << is_check;
+  }
+}
+
 TEST_F(Tpu, APaddingMapBecomesADynamicSize) {
   proto::PaddingMap padding;
   padding.set_padding_arg_index(1);

@@ -49,6 +49,42 @@ void StepAside(Graph& body, NodeId check) {
   for (const NodeId consumer : consumers) body.AddControlEdge(check, consumer);
 }
 
+// Makes each node wait for the side effects behind its first `count` inputs, which are about to be
+// dropped. NoOps stand for the nodes in between, since the device may be unable to run those.
+void KeepEffectsBehind(Graph& body, Traits& traits,
+                       absl::Span<const std::pair<NodeId, int>> nodes_and_counts) {
+  std::vector<NodeId> sources;
+  for (const auto& [node, count] : nodes_and_counts) {
+    for (int i = 0; i < count; ++i) sources.push_back(body.input(node, i).node);
+  }
+  if (sources.empty()) return;
+  const auto has_effects = [&](NodeId node) { return traits[body[node]].has_effects; };
+  const NodeSet behind =
+      Dependencies(body, sources, [&](const Edge& edge) { return !has_effects(edge.to); });
+  NodeTable<NodeId> stand_in(body, kNoNode);
+  for (const NodeId node : TopologicalOrder(body, behind)) {
+    if (has_effects(node)) {
+      stand_in[node] = node;
+      continue;
+    }
+    std::vector<NodeId> effects;
+    for (const Edge edge : body.inputs(node)) {
+      if (stand_in[edge.from] != kNoNode) effects.push_back(stand_in[edge.from]);
+    }
+    if (effects.empty()) continue;
+    stand_in[node] = effects.size() == 1
+                         ? effects[0]
+                         : AddJoin(body, Format("{}/effects", body[node].name()), effects);
+  }
+  for (const auto& [node, count] : nodes_and_counts) {
+    for (int i = 0; i < count; ++i) {
+      const NodeId effect = stand_in[body.input(node, i).node];
+      if (effect != kNoNode) body.AddControlEdge(effect, node);
+    }
+    body.RemoveRepeatedControlInputs(node);
+  }
+}
+
 // What a node outside the tree runs is not looked at one node at a time.
 std::optional<Diagnostic> WhyNotOnDevice(const Graph& body, NodeId node, Traits& traits) {
   const Form& form = body[node].form();
@@ -100,6 +136,14 @@ void SettleChecks(Region& root, Traits& traits, absl::Span<const ShapeFact> argu
   });
   ForEachRegion(root, traits, [&](Region& region) {
     Graph& body = region.body();
+    std::vector<std::pair<NodeId, int>> dropped_inputs;
+    for (const NodeId node : body.nodes()) {
+      if (known_branches.contains({region.function, node})) dropped_inputs.emplace_back(node, 1);
+      if (passing.contains({region.function, node})) {
+        dropped_inputs.emplace_back(node, body[node].num_inputs());
+      }
+    }
+    KeepEffectsBehind(body, traits, dropped_inputs);
     for (const NodeId node : body.nodes()) {
       const auto branch = known_branches.find({region.function, node});
       if (branch != known_branches.end()) KeepBranch(region, node, branch->second);

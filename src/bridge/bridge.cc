@@ -5,6 +5,7 @@
 
 #include "bridge/non_replicated.h"
 #include "bridge/replicated.h"
+#include "graph/specialize.h"
 #include "trestle/base/status.h"
 
 namespace trestle {
@@ -43,6 +44,7 @@ void RunChosenBridge(const BridgeOptions& options, BridgeVersion version, Bridge
   if (!strict || !replicated) original = result.graph;
 
   report.failure = Guarded([&] {
+    SpecializeFunctions(result.graph);
     if (replicated) {
       RunReplicatedBridge(options, version, result);
     } else {

@@ -83,6 +83,10 @@ class Boundary {
       copy->second = graph_.CopyNode(graph_, edge.from,
                                      Format("{}/copy{}", graph_[edge.from].name(), copies_.size()));
       graph_.SetAttr(copy->second, mark);
+      // Its own device must not become that of an unplaced cluster.
+      if (!graph_[edge.from].device().empty()) {
+        graph_.SetDevice(copy->second, graph_[edge.to].device());
+      }
     }
     graph_.MoveSource(edge.id, {copy->second});
   }
@@ -127,7 +131,7 @@ ClusterCall OrderArguments(Encapsulated& cluster, ConstantInputs& constants) {
   return call;
 }
 
-// A constant may be a copy from another device, so it has the last say.
+// A marked constant may be on another device, so it counts only if no other node has one.
 std::string_view FirstDevice(const Function& function) {
   std::string_view device;
   for (const NodeId node : function.body.nodes()) {

@@ -239,6 +239,36 @@ TEST(Policy, AGraphWithoutAClusterComesBackAsItWas) {
   EXPECT_PRED2(Has, ToString(result.report), "too small): y (Tanh)");
 }
 
+TEST(NonReplicated, AConstantDoesNotPullAClusterOntoItsDevice) {
+  Scene scene;
+  scene.options.devices = {"/device:CPU:0", "/device:GPU:0"};
+  const Port constant = scene.sketch.Constant(Tensor::OfFloats(DType::kF32, {}, {2}));
+  scene.graph.SetDevice(constant.node, "/device:CPU:0");
+  scene.Mark(scene.sketch.Op("Mul", {scene.y, constant}), kCompileIdAttr);
+  EXPECT_EQ(OrThrow(Bridge(scene.graph, scene.options)).report.clusters.at(0).target, Target::kGpu);
+}
+
+TEST(NonReplicated, BindsTheAttributesOfFunctions) {
+  const Graph graph = OrThrow(ReadGraphText(R"(
+    node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+    node { name: "y" op: "Squared" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
+    library { function {
+      signature {
+        name: "Squared"
+        input_arg { name: "x" type_attr: "T" }
+        output_arg { name: "y" type_attr: "T" }
+        attr { name: "T" type: "type" }
+      }
+      node_def { name: "m" op: "Square" input: "x" attr { key: "T" value { placeholder: "T" } } }
+      ret { key: "y" value: "m:y:0" }
+    } })"));
+  const BridgeOptions options{.devices = {"/device:CPU:0"},
+                              .rollout = Rollout::kEnabled,
+                              .auto_cluster = true,
+                              .limits = {.min_nodes = 1}};
+  EXPECT_EQ(OrThrow(Bridge(graph, options)).report.clusters.size(), 1);
+}
+
 TEST(Policy, ReadsAConfigProto) {
   const std::tuple<std::string_view, Rollout, bool, bool> cases[] = {
       {"", Rollout::kUnspecified, false, false},

@@ -255,6 +255,22 @@ TEST_F(Tpu, AWriteBehindASettledCheckOrBranchStillHappens) {
   }
 }
 
+TEST_F(Tpu, AnEffectBehindAnUnusedArgumentStillHappens) {
+  const Port x = Op("Neg", {Input()});
+  graph.AddControlEdge(x.node, s.Node("after", "NoOp", {}).node);
+  const Port ignored = Op("Abs", {x});
+  graph.AddControlEdge(Member(s.Node("", "OutfeedEnqueue", {x}, {{"dtype", s.TypeOf(x)}})).node,
+                       ignored.node);
+  Function& function = Define(graph, "f", kF32, [](Sketch& b, Port v) { return b.Op("Neg", {v}); });
+  function.body.SetAttr(function.result(0).node, kOutsideCompilationAttr, AttrValue::String("0"));
+  function.AddArgument("unused", kF32);
+  const Port call = Member(s.Call(function, {x, ignored}));
+  graph.SetForm(call.node, graph.MakeForm("PartitionedCall", graph[call.node].form().attrs));
+  Output(call);
+  Run();
+  EXPECT_EQ(Find(Program(), "OutfeedEnqueue").size(), 1);
+}
+
 TEST_F(Tpu, APaddingMapBecomesADynamicSize) {
   proto::PaddingMap padding;
   padding.set_padding_arg_index(1);

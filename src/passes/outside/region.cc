@@ -92,6 +92,7 @@ class RegionMaker {
       if (row.is_constant && row.mark != nullptr) body.RemoveAttr(node, traits_.group_attr());
     };
     for (const NodeId node : body.nodes()) classify(node, depth);
+    if (!callers.empty()) ListEveryEffect(function);
     // Depth first, so that recursion reaches the limit on nesting before it has multiplied.
     for (size_t older = 0; !callers.empty();) {
       std::reverse(callers.begin() + older, callers.end());
@@ -113,6 +114,20 @@ class RegionMaker {
   }
 
  private:
+  // Rewriting a call, a branch or a loop drops the inputs that it does not use, and a side effect
+  // may be needed through nothing else.
+  void ListEveryEffect(Function& function) {
+    const Graph& body = function.body;
+    NodeSet unlisted = Dependencies(body, FunctionRoots(function));
+    for (const Function::Result& result : function.control_results) unlisted[result.node] = false;
+    for (const NodeId node : body.nodes()) {
+      if (unlisted[node] && traits_[body[node]].has_effects &&
+          body[node].op() != "ReadVariableOp") {
+        function.AddControlResult(node);
+      }
+    }
+  }
+
   std::optional<Callees> CalleesToRewrite(const Graph& body, NodeId node, int depth) {
     const Traits::Row row = traits_[body[node]];
     std::optional<Callees> callees = CalleesOf(body[node].form());

@@ -23,6 +23,9 @@ if(fmt_VERSION VERSION_GREATER_EQUAL 12)
   target_compile_definitions(trestle PUBLIC FMT_DEPRECATED_HEAVY_CORE)
 endif()
 trestle_warnings(trestle)
+# Every run spends much of its time in these.
+set_source_files_properties(graph/body_reader.cc graph/context.cc graph/graph.cc graph/writer.cc
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(trestle_cli ${cli_sources})

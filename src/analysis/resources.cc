@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <string_view>
 
+#include "graph/context.h"
+#include "ops/state/variable.h"
+
 namespace trestle {
 
 ResourceUse ResourceUseOf(const Form& form, const OpRegistry& ops) {
@@ -34,13 +37,10 @@ std::string VariableKey(const Graph& graph, Port handle) {
   const Port origin = HandleOrigin(graph, handle);
   const Node& node = graph[origin.node];
   if (node.op() == "VarHandleOp" && node.form().typed()) {
-    // This name asks for a new variable each time.
-    constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
-    const std::string_view name = node.attr("shared_name").string();
-    if (!name.empty() && name != kAnonymous) {
-      return Format("{} {} {}", node.device(), node.attr("container").string(), name);
-    }
+    const std::string name = ops::SharedVariableName(node.form());
+    if (!name.empty()) return Format("{} {}", node.device(), name);
   }
+  if (const Attr* id = node.find_attr(kResourceIdAttr)) return Format("argument {}", *id);
   return graph.TensorName(origin);
 }
 

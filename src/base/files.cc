@@ -72,6 +72,7 @@ PendingFile::PendingFile(std::string path, absl::FunctionRef<void(Sink)> write)
     }
   }
   Check(file != nullptr, "write", path_);
+  std::setvbuf(file.get(), nullptr, _IONBF, 0);  // The pieces are large already.
   try {
     if (exists && !temporary_.empty()) fchmod(fileno(file.get()), status.st_mode);
     write([&](std::string_view piece) {

@@ -1,5 +1,6 @@
 // Writing protocol buffers without building them in memory. A message's length precedes it, so
-// each message is described once, as a template, and run on a Counter and then on a Stream.
+// each message is described once, as a template: a small one runs on a Draft, and a large one on a
+// Counter and then on a Stream.
 #pragma once
 
 #include <cstdint>
@@ -37,6 +38,47 @@ class Counter {
   size_t size_ = 0;
 };
 
+// Writes into a span in one pass, filling in each length afterwards. It gives up if the span is
+// full.
+class Draft {
+ public:
+  Draft(char* begin, char* end) : at_(begin), end_(end) {}
+
+  void Raw(std::string_view bytes) {
+    if (Fits(bytes.size())) at_ += bytes.copy(at_, bytes.size());
+  }
+  void Number(uint64_t value) {
+    if (Fits(protozero::max_varint_length)) at_ += protozero::add_varint_to_buffer(at_, value);
+  }
+  template <typename Write>
+  void Message(int field, const Write& write) {
+    Number(Bytes(field));
+    Number(0);  // Enough for most lengths.
+    char* const start = at_;
+    write(*this);
+    if (!Fits(protozero::max_varint_length)) return;
+    const size_t size = at_ - start;
+    if (const int extra = protozero::length_of_varint(size) - 1; extra > 0) {
+      std::memmove(start + extra, start, size);
+      at_ += extra;
+    }
+    protozero::add_varint_to_buffer(start - 1, size);
+  }
+  // Null if it gave up.
+  char* end() const { return at_ == end_ ? nullptr : at_; }
+
+ private:
+  bool Fits(size_t size) {
+    if (size < static_cast<size_t>(end_ - at_)) [[likely]]
+      return true;
+    at_ = end_;
+    return false;
+  }
+
+  char* at_;
+  char* end_;
+};
+
 // Gathers small pieces in a buffer, and hands large ones straight to the sink.
 class Stream {
  public:
@@ -65,6 +107,14 @@ class Stream {
     Number(Bytes(field));
     Number(size);
     write(*this);
+  }
+  // The same for a message that is likely to be small.
+  template <typename Write>
+  void SmallMessage(int field, const Write& write) {
+    Draft draft(at_, at_ + room());
+    draft.Message(field, write);
+    if (draft.end() == nullptr) return Message(field, write);
+    at_ = draft.end();
   }
   // Must end the writing.
   void Flush() {

@@ -64,9 +64,13 @@ const Attr& FormCache::Bind(const Attr& attr) {
                                          : AttrValue::Function(callees[0].name, callees[0].attrs));
 }
 
-NodeId BodyReader::AddNode(std::string_view name, const Form& form, int num_inputs) {
+NodeId BodyReader::AddArgument(std::string_view name, const Form& form) {
+  return AddNode(name, GraphWire::ExpectName(graph_, name), form, 0);
+}
+
+NodeId BodyReader::AddNode(std::string_view name, uint32_t hash, const Form& form, int num_inputs) {
   Require(!name.empty(), "a node of op \"{}\" has no name", form.op);
-  const NodeId node = GraphWire::AddNamedNode(graph_, name, form, num_inputs);
+  const NodeId node = GraphWire::AddNamedNode(graph_, name, hash, form, num_inputs);
   Require(node != kNoNode, "two nodes are named {}", name);
   return node;
 }
@@ -102,7 +106,8 @@ void BodyReader::ReadNode(std::string_view node_def) {
     }
   }
 
-  const NodeId node = AddNode(name, forms_.Get(key), num_data_inputs);
+  const uint32_t hash = GraphWire::ExpectName(graph_, name);
+  const NodeId node = AddNode(name, hash, forms_.Get(key), num_data_inputs);
   if (!other_fields.empty())
     GraphWire::MutableExtra(graph_, node).fields = graph_.Keep(other_fields);
   int position = 0;

@@ -43,7 +43,7 @@ class BodyReader {
   BodyReader(Graph& graph, FormCache& forms) : graph_(graph), forms_(forms) {}
 
   // Fails if the name is taken.
-  NodeId AddNode(std::string_view name, const Form& form, int num_inputs);
+  NodeId AddArgument(std::string_view name, const Form& form);
   void ReadNode(std::string_view node_def);
   // Lets a function's nodes call these arguments "list:0", "list:1" and so on.
   void NameArguments(std::string_view name, std::vector<NodeId> arguments);
@@ -57,6 +57,7 @@ class BodyReader {
     std::string_view source;
   };
 
+  NodeId AddNode(std::string_view name, uint32_t hash, const Form& form, int num_inputs);
   NodeId FindNode(std::string_view name) const;
   bool TryConnect(EdgeId edge, std::string_view source);
   Port FindInFunction(std::string_view source);

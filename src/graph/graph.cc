@@ -56,8 +56,7 @@ void Graph::CopyTables(const Graph& other) {
 }
 
 NodeId Graph::Find(std::string_view name) const {
-  const auto hash = static_cast<uint32_t>(StringHash()(name));
-  const NodeId node = tables_->names[tables_->Probe(*this, name, hash)].node;
+  const NodeId node = tables_->names[tables_->Probe(*this, name, Tables::Hash(name))].node;
   return node == kNoNode || (*this)[node].removed() ? kNoNode : node;
 }
 

@@ -29,9 +29,8 @@ size_t Graph::Tables::Probe(const Graph& graph, std::string_view name, uint32_t 
   return at;
 }
 
-bool Graph::Tables::Claim(const Graph& graph, std::string_view name, NodeId node) {
+bool Graph::Tables::Claim(const Graph& graph, std::string_view name, uint32_t hash, NodeId node) {
   ReserveNames(names_used + 1);
-  const auto hash = static_cast<uint32_t>(StringHash()(name));
   NameSlot& slot = names[Probe(graph, name, hash)];
   if (slot.node == kNoNode) {
     ++names_used;
@@ -43,17 +42,18 @@ bool Graph::Tables::Claim(const Graph& graph, std::string_view name, NodeId node
 }
 
 std::string_view Graph::Tables::ClaimUnique(Graph& graph, std::string_view name, NodeId node) {
-  if (Claim(graph, name, node)) return name;
+  if (Claim(graph, name, Hash(name), node)) return name;
   int& suffix = last_suffixes[name];
   for (;;) {
     const std::string unique = Format("{}_{}", name, ++suffix);
-    if (Claim(graph, unique, node)) return graph.Keep(unique);
+    if (Claim(graph, unique, Hash(unique), node)) return graph.Keep(unique);
   }
 }
 
-NodeId GraphWire::AddNamedNode(Graph& graph, std::string_view name, const Form& form,
+NodeId GraphWire::AddNamedNode(Graph& graph, std::string_view name, uint32_t hash, const Form& form,
                                int num_inputs) {
-  if (!graph.tables_->Claim(graph, name, static_cast<NodeId>(graph.node_limit()))) return kNoNode;
+  if (!graph.tables_->Claim(graph, name, hash, static_cast<NodeId>(graph.node_limit())))
+    return kNoNode;
   return graph.Append(name, form, num_inputs);
 }
 

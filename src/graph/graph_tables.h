@@ -32,11 +32,12 @@ struct Graph::Tables {
   std::vector<NodeExtra> extras = std::vector<NodeExtra>(1);  // Most nodes share the empty first.
   std::vector<bool> spells_zero;                              // By edge: written "x:0", not "x".
 
+  static uint32_t Hash(std::string_view name) { return static_cast<uint32_t>(StringHash()(name)); }
   void ReserveNames(size_t count);
   // The slot that has `name`, else the one that it should get.
   size_t Probe(const Graph& graph, std::string_view name, uint32_t hash) const;
   // False if the name is taken.
-  bool Claim(const Graph& graph, std::string_view name, NodeId node);
+  bool Claim(const Graph& graph, std::string_view name, uint32_t hash, NodeId node);
   std::string_view ClaimUnique(Graph& graph, std::string_view name, NodeId node);
 };
 
@@ -44,8 +45,15 @@ struct Graph::Tables {
 class GraphWire {
  public:
   static Context& context(const Graph& graph) { return *graph.context_; }
+  // The name's hash. Its slot starts on its way into the cache, which takes a while.
+  static uint32_t ExpectName(const Graph& graph, std::string_view name) {
+    const uint32_t hash = Graph::Tables::Hash(name);
+    __builtin_prefetch(&graph.tables_->names[hash & (graph.tables_->names.size() - 1)]);
+    return hash;
+  }
   // `name` outlives the graph. Gives kNoNode if it is taken.
-  static NodeId AddNamedNode(Graph& graph, std::string_view name, const Form& form, int num_inputs);
+  static NodeId AddNamedNode(Graph& graph, std::string_view name, uint32_t hash, const Form& form,
+                             int num_inputs);
   static EdgeId InputEdge(const Graph& graph, NodeId node, int index) {
     return EdgeId{graph[node].first_input_ + index};
   }

@@ -104,7 +104,7 @@ class FunctionReader {
       const int count = call_.count(arg);
       for (int item = 0; item < count; ++item) {
         const Form& form = Typed("_Arg", call_.input_types[arguments.size()]);
-        arguments.push_back(nodes_.AddNode(ItemName(arg, item), form, 0));
+        arguments.push_back(nodes_.AddArgument(ItemName(arg, item), form));
         KeepFields(arguments.back(), argument_fields_[i]);
       }
       if (IsList(arg)) nodes_.NameArguments(arg.name, {arguments.end() - count, arguments.end()});

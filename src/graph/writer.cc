@@ -107,7 +107,8 @@ template <typename Out>
   }
   if (!node.device().empty()) WriteBytes(out, NodeDef::kDeviceFieldNumber, node.device());
   for (const Attr* attr : node.form().attrs) WriteAttr(out, NodeDef::kAttrFieldNumber, *attr);
-  out.Raw(GraphWire::extra(graph, id).fields);
+  if (const std::string_view rest = GraphWire::extra(graph, id).fields; !rest.empty())
+    out.Raw(rest);
 }
 
 template <typename Out>
@@ -233,8 +234,8 @@ void EncodeGraph(const Graph& graph, Sink sink) {
   };
   wire::Stream out(counting_sink);
   for (const NodeId node : graph.nodes()) {
-    out.Message(proto::GraphDef::kNodeFieldNumber,
-                [&](auto& def) { WriteNode(def, graph, node, /*in_function=*/false); });
+    out.SmallMessage(proto::GraphDef::kNodeFieldNumber,
+                     [&](auto& def) { WriteNode(def, graph, node, /*in_function=*/false); });
   }
   if (context.rest().has_library || !functions.empty()) {
     out.Message(proto::GraphDef::kLibraryFieldNumber, [&](auto& library) {

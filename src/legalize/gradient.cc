@@ -29,12 +29,12 @@ const Function& Differentiate(Graph& graph, const Function& forward) {
   const std::vector<NodeId> order = TopologicalOrder(body);
   for (const NodeId node : order) VerifyNode(body, node);
   PortTable<Port> weights(body);
-  const auto add = [&](Port to, Term weight) {
+  const auto add = [&](Port to, Flow weight) {
     if (!weight || !IsDifferentiable(body.type(to))) return;
-    weights[to] = (weights[to] ? Term(body, weights[to]) + weight : weight).port();
+    weights[to] = (weights[to] ? Flow(body, weights[to]) + weight : weight).port();
   };
   const auto weight_of = [&](Port port) {
-    return weights[port] ? Term(body, weights[port]) : Term(body, port).Apply("ZerosLike");
+    return weights[port] ? Flow(body, weights[port]) : Flow(body, port).Apply("ZerosLike");
   };
 
   for (size_t i = 0; i < forward.results.size(); ++i) {
@@ -48,9 +48,9 @@ const Function& Differentiate(Graph& graph, const Function& forward) {
                              [](Port weight) { return static_cast<bool>(weight); })) {
       continue;
     }
-    std::vector<Term> given;
+    std::vector<Flow> given;
     for (int i = 0; i < body[node].num_outputs(); ++i) given.push_back(weight_of({node, i}));
-    const std::vector<Term> found = InputWeights(body, node, given);
+    const std::vector<Flow> found = InputWeights(body, node, given);
     for (int i = 0; i < std::ssize(found); ++i) add(body.input(node, i), found[i]);
   }
   for (size_t i = 0; i < forward.arguments.size(); ++i) {

@@ -6,100 +6,100 @@
 namespace trestle {
 namespace {
 
-using Terms = std::vector<Term>;
+using Flows = std::vector<Flow>;
 
 // One node: its inputs `x`, its first output `y`, and that output's weight `g`.
 struct Step {
   const Form& form;
-  Terms x;
-  Term y;
-  Term g;
+  Flows x;
+  Flow y;
+  Flow g;
 
   bool flag(std::string_view key) const { return form.attr(key).boolean(); }
 };
 
-Term ShapeOf(Term x) { return x.Apply("Shape"); }
-Term Conj(Term x) { return IsComplex(x.type()) ? x.Apply("Conj") : x; }
-Term Cast(Term x, DType type) { return x.Apply("Cast", {}, {{"DstT", AttrValue::Type(type)}}); }
-Term Masked(Term condition, Term g) { return condition.Apply("SelectV2", {g, g.Number(0)}); }
+Flow ShapeOf(Flow x) { return x.Apply("Shape"); }
+Flow Conj(Flow x) { return IsComplex(x.type()) ? x.Apply("Conj") : x; }
+Flow Cast(Flow x, DType type) { return x.Apply("Cast", {}, {{"DstT", AttrValue::Type(type)}}); }
+Flow Masked(Flow condition, Flow g) { return condition.Apply("SelectV2", {g, g.Number(0)}); }
 
 // Sums a weight over the axes that `x` was broadcast along.
-Term Unbroadcast(Term weight, Term x) {
-  const Term axes = ShapeOf(x).Apply("BroadcastGradientArgs", {ShapeOf(weight)});
+Flow Unbroadcast(Flow weight, Flow x) {
+  const Flow axes = ShapeOf(x).Apply("BroadcastGradientArgs", {ShapeOf(weight)});
   return weight.Apply("Sum", {axes}).Apply("Reshape", {ShapeOf(x)});
 }
 
-Terms Both(const Step& s, Term first, Term second) {
+Flows Both(const Step& s, Flow first, Flow second) {
   return {Unbroadcast(first, s.x[0]), Unbroadcast(second, s.x[1])};
 }
 
-Terms Slope(const Step& s, Term slope) { return {s.g * Conj(slope)}; }
-Terms Same(const Step& s) { return {s.g}; }
-Terms None(const Step& /*s*/) { return {}; }
-Terms Reshaped(const Step& s) { return {s.g.Apply("Reshape", {ShapeOf(s.x[0])})}; }
-Terms OfSum(const Step& s) { return Both(s, s.g, s.g); }
-Terms FromResult(const Step& s) { return {s.y.Apply(Format("{}Grad", s.form.op), {s.g})}; }
-Terms FromInput(const Step& s) { return {s.g.Apply(Format("{}Grad", s.form.op), {s.x[0]})}; }
-Terms FromActivation(const Step& s) { return {s.g.Apply(Format("{}Grad", s.form.op), {s.y})}; }
-Term OneMinusSquare(Term x) { return x.Number(1) - (x * x); }
+Flows Slope(const Step& s, Flow slope) { return {s.g * Conj(slope)}; }
+Flows Same(const Step& s) { return {s.g}; }
+Flows None(const Step& /*s*/) { return {}; }
+Flows Reshaped(const Step& s) { return {s.g.Apply("Reshape", {ShapeOf(s.x[0])})}; }
+Flows OfSum(const Step& s) { return Both(s, s.g, s.g); }
+Flows FromResult(const Step& s) { return {s.y.Apply(Format("{}Grad", s.form.op), {s.g})}; }
+Flows FromInput(const Step& s) { return {s.g.Apply(Format("{}Grad", s.form.op), {s.x[0]})}; }
+Flows FromActivation(const Step& s) { return {s.g.Apply(Format("{}Grad", s.form.op), {s.y})}; }
+Flow OneMinusSquare(Flow x) { return x.Number(1) - (x * x); }
 
-Terms OfQuotient(const Step& s) { return Both(s, s.g / Conj(s.x[1]), s.g * Conj(-s.y / s.x[1])); }
+Flows OfQuotient(const Step& s) { return Both(s, s.g / Conj(s.x[1]), s.g * Conj(-s.y / s.x[1])); }
 
-Terms OfExtreme(const Step& s) {
-  const Term first =
+Flows OfExtreme(const Step& s) {
+  const Flow first =
       Masked(s.x[0].Apply(s.form.op == "Maximum" ? "GreaterEqual" : "LessEqual", {s.x[1]}), s.g);
   return Both(s, first, s.g - first);
 }
 
-Terms OfPower(const Step& s) {
-  const Term base = s.x[0];
-  const Term has_log =
+Flows OfPower(const Step& s) {
+  const Flow base = s.x[0];
+  const Flow has_log =
       base.Apply(IsComplex(base.type()) ? "NotEqual" : "Greater", {base.Number(0)});
   return Both(s, s.g * Conj(s.x[1] * base.Apply("Pow", {s.x[1] - base.Number(1)})),
               s.g * Conj(s.y * Masked(has_log, base.Apply("Log"))));
 }
 
-Terms OfMatMul(const Step& s) {
+Flows OfMatMul(const Step& s) {
   const bool batched = s.form.op != "MatMul";
   const std::string_view first = batched ? "adj_x" : "transpose_a";
   const std::string_view second = batched ? "adj_y" : "transpose_b";
-  const auto product = [&](Term a, bool turn_a, Term b, bool turn_b) {
+  const auto product = [&](Flow a, bool turn_a, Flow b, bool turn_b) {
     return a.Apply(s.form.op, {b},
                    {{first, AttrValue::Bool(turn_a)}, {second, AttrValue::Bool(turn_b)}});
   };
-  const Term a = batched ? s.x[0] : Conj(s.x[0]);
-  const Term b = batched ? s.x[1] : Conj(s.x[1]);
+  const Flow a = batched ? s.x[0] : Conj(s.x[0]);
+  const Flow b = batched ? s.x[1] : Conj(s.x[1]);
   const bool turn_a = s.flag(first);
   const bool turn_b = s.flag(second);
   return Both(s, turn_a ? product(b, turn_b, s.g, true) : product(s.g, false, b, !turn_b),
               turn_b ? product(s.g, true, a, turn_a) : product(a, !turn_a, s.g, false));
 }
 
-Term Kept(const Step& s, std::string_view reduction, Term x) {
+Flow Kept(const Step& s, std::string_view reduction, Flow x) {
   return x.Apply(reduction, {s.x[1]}, {{"keep_dims", AttrValue::Bool(true)}});
 }
 
 // Shares a reduction's weight among the elements that it covers.
-Terms OfReduction(const Step& s) {
-  const Term kept = Kept(s, s.form.op, s.x[0]);
-  const Term g = s.g.Apply("Reshape", {ShapeOf(kept)});
+Flows OfReduction(const Step& s) {
+  const Flow kept = Kept(s, s.form.op, s.x[0]);
+  const Flow g = s.g.Apply("Reshape", {ShapeOf(kept)});
   const bool is_extreme = s.form.op == "Max" || s.form.op == "Min";
-  const Term shares =
+  const Flow shares =
       is_extreme ? Cast(s.x[0].Apply("Equal", {kept}), g.type()) : s.x[0].Apply("OnesLike");
   return {s.form.op == "Sum" ? shares * g : shares * (g / Kept(s, "Sum", shares))};
 }
 
-Term SumOfRow(Term x) {
+Flow SumOfRow(Flow x) {
   return x.Apply("Sum", {x.Number(-1, DType::kI32)}, {{"keep_dims", AttrValue::Bool(true)}});
 }
 
-Terms OfConcat(const Step& s) {
-  const Term axis = Cast(s.x.back(), DType::kI32);
-  Term start = ShapeOf(s.g).Apply("ZerosLike");
-  const Term rank = s.g.Apply("Rank");
-  const Term along =
+Flows OfConcat(const Step& s) {
+  const Flow axis = Cast(s.x.back(), DType::kI32);
+  Flow start = ShapeOf(s.g).Apply("ZerosLike");
+  const Flow rank = s.g.Apply("Rank");
+  const Flow along =
       axis.Apply("FloorMod", {rank}).Apply("OneHot", {rank, axis.Number(1), axis.Number(0)});
-  Terms parts;
+  Flows parts;
   for (size_t i = 0; i + 1 < s.x.size(); ++i) {
     parts.push_back(s.g.Apply("Slice", {start, ShapeOf(s.x[i])}));
     start = start + (along * ShapeOf(s.x[i]));
@@ -107,16 +107,16 @@ Terms OfConcat(const Step& s) {
   return parts;
 }
 
-Terms OfPack(const Step& s) {
-  const Term rows = s.g.Apply(
+Flows OfPack(const Step& s) {
+  const Flow rows = s.g.Apply(
       "Unpack", {},
       {{"num", AttrValue::Int(std::ssize(s.x))}, {"axis", AttrValue::CopyOf(s.form.attr("axis"))}});
-  Terms parts;
+  Flows parts;
   for (int i = 0; i < std::ssize(s.x); ++i) parts.push_back(rows.output(i));
   return parts;
 }
 
-Terms OfStridedSlice(const Step& s) {
+Flows OfStridedSlice(const Step& s) {
   const auto mask = [&](std::string_view key) {
     return NamedValue{key, AttrValue::CopyOf(s.form.attr(key))};
   };
@@ -128,7 +128,7 @@ Terms OfStridedSlice(const Step& s) {
 
 struct Rule {
   std::string_view op;
-  Terms (*apply)(const Step& s);
+  Flows (*apply)(const Step& s);
 };
 
 constexpr Rule kRules[] = {
@@ -158,8 +158,8 @@ constexpr Rule kRules[] = {
     {"Softsign", FromInput},
     {"Elu", FromActivation},
     {"Selu", FromActivation},
-    {"Neg", [](const Step& s) -> Terms { return {-s.g}; }},
-    {"Conj", [](const Step& s) -> Terms { return {Conj(s.g)}; }},
+    {"Neg", [](const Step& s) -> Flows { return {-s.g}; }},
+    {"Conj", [](const Step& s) -> Flows { return {Conj(s.g)}; }},
     {"Abs", [](const Step& s) { return Slope(s, s.x[0].Apply("Sign")); }},
     {"Square", [](const Step& s) { return Slope(s, s.x[0] + s.x[0]); }},
     {"L2Loss", [](const Step& s) { return Slope(s, s.x[0]); }},
@@ -187,10 +187,10 @@ constexpr Rule kRules[] = {
                     s.y.Number(2 * std::numbers::inv_sqrtpi) * (-(s.x[0] * s.x[0])).Apply("Exp"));
      }},
     {"Lgamma", [](const Step& s) { return Slope(s, s.x[0].Apply("Digamma")); }},
-    {"Cast", [](const Step& s) -> Terms { return {Cast(s.g, s.x[0].type())}; }},
+    {"Cast", [](const Step& s) -> Flows { return {Cast(s.g, s.x[0].type())}; }},
     {"Add", OfSum},
     {"AddV2", OfSum},
-    {"AddN", [](const Step& s) { return Terms(s.x.size(), s.g); }},
+    {"AddN", [](const Step& s) { return Flows(s.x.size(), s.g); }},
     {"Sub", [](const Step& s) { return Both(s, s.g, -s.g); }},
     {"Mul", [](const Step& s) { return Both(s, s.g * Conj(s.x[1]), s.g * Conj(s.x[0])); }},
     {"Div", OfQuotient},
@@ -200,21 +200,21 @@ constexpr Rule kRules[] = {
     {"Minimum", OfExtreme},
     {"SquaredDifference",
      [](const Step& s) {
-       const Term first = s.g * (s.g.Number(2) * (s.x[0] - s.x[1]));
+       const Flow first = s.g * (s.g.Number(2) * (s.x[0] - s.x[1]));
        return Both(s, first, -first);
      }},
     {"Select",
-     [](const Step& s) -> Terms {
-       const Term first = s.x[0].Apply("Select", {s.g, s.g.Apply("ZerosLike")});
+     [](const Step& s) -> Flows {
+       const Flow first = s.x[0].Apply("Select", {s.g, s.g.Apply("ZerosLike")});
        return {{}, first, s.g - first};
      }},
     {"SelectV2",
-     [](const Step& s) -> Terms {
-       const Term first = Masked(s.x[0], s.g);
+     [](const Step& s) -> Flows {
+       const Flow first = Masked(s.x[0], s.g);
        return {{}, Unbroadcast(first, s.x[1]), Unbroadcast(s.g - first, s.x[2])};
      }},
     {"BiasAdd",
-     [](const Step& s) -> Terms {
+     [](const Step& s) -> Flows {
        return {s.g, s.g.Apply("BiasAddGrad", {},
                               {{"data_format", AttrValue::CopyOf(s.form.attr("data_format"))}})};
      }},
@@ -225,29 +225,29 @@ constexpr Rule kRules[] = {
     {"Mean", OfReduction},
     {"Max", OfReduction},
     {"Min", OfReduction},
-    {"Softmax", [](const Step& s) -> Terms { return {(s.g - SumOfRow(s.g * s.y)) * s.y}; }},
+    {"Softmax", [](const Step& s) -> Flows { return {(s.g - SumOfRow(s.g * s.y)) * s.y}; }},
     {"LogSoftmax",
-     [](const Step& s) -> Terms { return {s.g - (SumOfRow(s.g) * s.y.Apply("Exp"))}; }},
+     [](const Step& s) -> Flows { return {s.g - (SumOfRow(s.g) * s.y.Apply("Exp"))}; }},
     {"Transpose",
-     [](const Step& s) -> Terms {
+     [](const Step& s) -> Flows {
        return {s.g.Apply("Transpose", {s.x[1].Apply("InvertPermutation")})};
      }},
-    {"ReverseV2", [](const Step& s) -> Terms { return {s.g.Apply("ReverseV2", {s.x[1]})}; }},
-    {"BroadcastTo", [](const Step& s) -> Terms { return {Unbroadcast(s.g, s.x[0])}; }},
-    {"Fill", [](const Step& s) -> Terms { return {{}, Unbroadcast(s.g, s.x[1])}; }},
+    {"ReverseV2", [](const Step& s) -> Flows { return {s.g.Apply("ReverseV2", {s.x[1]})}; }},
+    {"BroadcastTo", [](const Step& s) -> Flows { return {Unbroadcast(s.g, s.x[0])}; }},
+    {"Fill", [](const Step& s) -> Flows { return {{}, Unbroadcast(s.g, s.x[1])}; }},
     {"ConcatV2", OfConcat},
     {"Pack", OfPack},
     {"StridedSlice", OfStridedSlice},
 };
 
 // A call's derivative is its function's, which is asked for in the same way.
-Terms OfCall(Graph& graph, const Step& s, const Terms& weights) {
+Flows OfCall(Graph& graph, const Step& s, const Flows& weights) {
   std::vector<Port> inputs;
   std::vector<DType> types;
-  for (const Terms* list : {&s.x, &weights}) {
-    for (const Term term : *list) {
-      inputs.push_back(term.port());
-      types.push_back(term.type());
+  for (const Flows* list : {&s.x, &weights}) {
+    for (const Flow flow : *list) {
+      inputs.push_back(flow.port());
+      types.push_back(flow.type());
     }
   }
   const NodeId node = graph.AddNode(
@@ -255,17 +255,17 @@ Terms OfCall(Graph& graph, const Step& s, const Terms& weights) {
       {{"Tin", AttrValue::Types(types)},
        {"Tout", AttrValue::Types(s.form.input_types)},
        {"f", AttrValue::Function(s.form.is_call ? s.form.op : s.form.attr("f").function().name)}});
-  Terms found;
+  Flows found;
   for (int i = 0; i < std::ssize(s.x); ++i) found.emplace_back(graph, Port{node, i});
   return found;
 }
 
 }  // namespace
 
-Term Term::Apply(std::string_view op, std::initializer_list<Term> others,
+Flow Flow::Apply(std::string_view op, std::initializer_list<Flow> others,
                  std::initializer_list<NamedValue> attrs) const {
   std::vector<Port> inputs = {port_};
-  for (const Term other : others) inputs.push_back(other.port_);
+  for (const Flow other : others) inputs.push_back(other.port_);
   const NodeId node = graph_->AddNode(Format("gradient/{}", op), op, inputs, attrs);
   const auto args = (*graph_)[node].form().signature->inputs;
   for (size_t i = 0; i < args.size(); ++i) {
@@ -275,14 +275,14 @@ Term Term::Apply(std::string_view op, std::initializer_list<Term> others,
   return {*graph_, {node, 0}};
 }
 
-Term Term::Number(double value, DType type) const {
+Flow Flow::Number(double value, DType type) const {
   return {*graph_,
           {graph_->AddNode("gradient/Const", "Const", {},
                            {{"dtype", AttrValue::Type(type)},
                             {"value", AttrValue::OfTensor(Tensor::OfFloats(type, {}, {value}))}})}};
 }
 
-Terms InputWeights(Graph& graph, NodeId node, const Terms& weights) {
+Flows InputWeights(Graph& graph, NodeId node, const Flows& weights) {
   Step step{.form = graph[node].form(), .y = {graph, {node, 0}}, .g = weights.front()};
   for (const Edge edge : graph.data_inputs(node)) step.x.emplace_back(graph, edge.source());
   if (step.form.is_call || step.form.op.ends_with("PartitionedCall"))

@@ -1,10 +1,11 @@
 // Takes a cluster's call, and the replication ops around it, out of the enclosing graph.
 #include <algorithm>
-#include <tuple>
+#include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "analysis/resources.h"
 #include "base/wire.h"
 #include "passes/edit.h"
 #include "passes/markers.h"
@@ -260,32 +261,20 @@ class InputBinder {
   // Two arguments that are one variable must see each other's writes.
   bool MergeAlias(size_t position) {
     if (function_.argument_type(position) != DType::kResource) return false;
-    absl::InlinedVector<Port, 1> handles;
-    for (const Port port : cluster_.inputs[position].ports) handles.push_back(FirstHandleTo(port));
+    std::string handles;
+    for (const Port port : cluster_.inputs[position].ports) {
+      handles.append(VariableKey(graph_, port)).push_back('\0');
+    }
     const auto [first, is_new] = positions_.try_emplace(std::move(handles), position);
     if (!is_new) ReplaceArgument(position, {function_.arguments[first->second]});
     return !is_new;
-  }
-
-  Port FirstHandleTo(Port port) {
-    // TensorFlow's name for a variable that has none.
-    constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
-    port = BehindIdentities(graph_, port);
-    const Node& node = graph_[port.node];
-    if (node.op() != "VarHandleOp") return port;
-    const std::string_view name = FindText(node.form().attrs, "shared_name").value_or("");
-    if (name.empty() || name == kAnonymous) return port;
-    const std::string_view container = FindText(node.form().attrs, "container").value_or("");
-    return named_.try_emplace({name, container, node.device()}, port).first->second;
   }
 
   Cluster& cluster_;
   Graph& graph_;
   Function& function_;
   const absl::flat_hash_set<NodeId>& fed_;
-  absl::flat_hash_map<absl::InlinedVector<Port, 1>, size_t> positions_;
-  absl::flat_hash_map<std::tuple<std::string_view, std::string_view, std::string_view>, Port>
-      named_;
+  absl::flat_hash_map<std::string, size_t> positions_;
 };
 
 // tpu.replicate hands out an Identity of each result, and so hides it from a TPUPartitionedOutput.

@@ -18,12 +18,11 @@ from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
+import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow.compiler.tf2xla import tf2xla_pb2
 from tensorflow.compiler.xla.service import hlo_pb2
 from tensorflow.python.eager import context
-
-import tensorflow as tf
 
 
 def trestle_module(trestle: Path, folder: Path) -> bytes:

@@ -12,9 +12,8 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import layers
-
 import tensorflow as tf
+from keras import layers
 
 BATCH, CLASSES = 32, 10
 

@@ -2,10 +2,9 @@
 
 import pathlib
 
+import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session
-
-import tensorflow as tf
 
 TABLE = pathlib.Path(__file__).resolve().parents[1] / "src/graph/signatures.inc"
 

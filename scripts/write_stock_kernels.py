@@ -9,10 +9,9 @@ import os
 # them in host memory.
 os.environ["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"
 
+import tensorflow as tf
 from tensorflow.core.framework import kernel_def_pb2
 from tensorflow.python.framework import kernels, op_def_registry
-
-import tensorflow as tf
 
 
 def constant_arguments(kernel: kernel_def_pb2.KernelDef) -> int:

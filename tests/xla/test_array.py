@@ -1,9 +1,8 @@
 """Ops that measure, make, reshape, join, slice and pad tensors."""
 
 import numpy as np
-from harness import Const, Fn, Op, Var, bools, ints, normal, sample, table
-
 import tensorflow as tf
+from harness import Const, Fn, Op, Var, bools, ints, normal, sample, table
 
 i32, i64, f32 = np.int32, np.int64, np.float32
 

@@ -1,11 +1,10 @@
 """Calls, branches, loops, symbolic gradients, and the ops that only forward or check."""
 
 import numpy as np
+import tensorflow as tf
 from harness import Const, Fn, Op, Var, assert_close, ints, normal, run_graph, table, uniform
 from tensorflow.python.framework import func_graph, op_def_library, op_def_registry
 from tensorflow.python.ops import control_flow_util_v2
-
-import tensorflow as tf
 
 raw = tf.raw_ops
 YES, NO = np.True_, np.False_

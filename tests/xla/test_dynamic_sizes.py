@@ -1,9 +1,8 @@
 """Sizes that depend on data: the ops that make them, and the ops that take them."""
 
 import numpy as np
-from harness import Const, Fn, Op, bools, ints, normal, table
-
 import tensorflow as tf
+from harness import Const, Fn, Op, bools, ints, normal, table
 
 SPECIAL = np.array([0.0, np.nan, 2.0, -0.0, np.nan, 2.0, np.inf], "float32")
 KEEP = np.array([1, 0, 1, 1, 0, 0, 1, 0], bool)

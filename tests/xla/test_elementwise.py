@@ -1,6 +1,7 @@
 """Elementwise ops and casts, on ordinary values and at the edges of their domains."""
 
 import numpy as np
+import tensorflow as tf
 from harness import (
     BF16,
     COMPLEX,
@@ -15,8 +16,6 @@ from harness import (
     table,
     uniform,
 )
-
-import tensorflow as tf
 
 INF, NAN = np.inf, np.nan
 EDGES = [NAN, INF, -INF, 0.0, -0.0, 1, -1]

@@ -1,9 +1,8 @@
 """XLA reads the same module from Trestle's text as from its protocol buffer."""
 
 import numpy as np
-from harness import compile_graph, make_config, normal, trestle, xla
-
 import tensorflow as tf
+from harness import compile_graph, make_config, normal, trestle, xla
 
 
 def many_instructions(x):

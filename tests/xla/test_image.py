@@ -1,9 +1,8 @@
 """Resizing, cropping, colours and boxes."""
 
 import numpy as np
-from harness import FLOATS, Const, Fn, Op, ints, normal, sample, table, uniform
-
 import tensorflow as tf
+from harness import FLOATS, Const, Fn, Op, ints, normal, sample, table, uniform
 
 CONVENTIONS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
 # Some samples of these fall exactly on a pixel, or exactly between two.

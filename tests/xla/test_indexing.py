@@ -1,9 +1,8 @@
 """Gathers, scatters, segments, searching and ordering."""
 
 import numpy as np
-from harness import Const, Op, Var, assert_close, bools, ints, normal, rng, run_graph, sample, table
-
 import tensorflow as tf
+from harness import Const, Op, Var, assert_close, bools, ints, normal, rng, run_graph, sample, table
 
 i16, i32, i64, f32 = np.int16, np.int32, np.int64, np.float32
 inf, nan = np.inf, np.nan

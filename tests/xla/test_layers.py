@@ -1,9 +1,8 @@
 """Bias, softmax, cross entropy and normalization."""
 
 import numpy as np
-from harness import Fn, Op, ints, normal, table, uniform
-
 import tensorflow as tf
+from harness import Fn, Op, ints, normal, table, uniform
 
 LOGITS = np.float32([[1e4, 1e4 + 1, -1e4], [0, -np.inf, 2], [np.nan, 1, 2], [np.inf, 1, 2]])
 

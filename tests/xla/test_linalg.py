@@ -1,9 +1,8 @@
 """Products, decompositions, solvers and Fourier transforms."""
 
 import numpy as np
-from harness import BF16, COMPLEX, FLOATS, Fn, Op, ints, normal, sample, table
-
 import tensorflow as tf
+from harness import BF16, COMPLEX, FLOATS, Fn, Op, ints, normal, sample, table
 
 FIELDS = ("float32", "float64", *COMPLEX)
 FLAGS = [(False, False), (False, True), (True, False), (True, True)]

@@ -4,10 +4,9 @@ import collections
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from harness import Refusal, assert_close, normal, trestle, xla
 from tensorflow.python.compiler.xla import xla as xla_ops
-
-import tensorflow as tf
 
 v1 = tf.compat.v1
 

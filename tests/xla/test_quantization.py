@@ -1,6 +1,7 @@
 """Simulated and real quantization."""
 
 import numpy as np
+import tensorflow as tf
 from google.protobuf import text_format
 from harness import (
     BF16,
@@ -15,8 +16,6 @@ from harness import (
     uniform,
 )
 from tensorflow.core.util.quantization import uniform_quant_ops_attr_pb2
-
-import tensorflow as tf
 
 X = normal(5, 8, 4, scale=2)
 # Around zero, above it, below it, and unset.

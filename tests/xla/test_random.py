@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from harness import FLOATS, Const, Fn, Op, Var, compile_graph, make_config, normal, table, xla
-
 import tensorflow as tf
+from harness import FLOATS, Const, Fn, Op, Var, compile_graph, make_config, normal, table, xla
 
 i32, i64, u32, u64, f32 = np.int32, np.int64, np.uint32, np.uint64, np.float32
 PHILOX, THREEFRY, AUTOMATIC = 1, 2, 3

@@ -3,9 +3,8 @@
 import itertools
 
 import numpy as np
-from harness import BF16, Const, Fn, Op, bools, normal, sample, table, uniform
-
 import tensorflow as tf
+from harness import BF16, Const, Fn, Op, bools, normal, sample, table, uniform
 
 INF, NAN = np.inf, np.nan
 ROWS = np.float32([[1, NAN, 3], [NAN, NAN, NAN], [INF, -INF, 0], [-INF, -INF, -INF], [2, 5, 5]])

@@ -10,10 +10,9 @@ import subprocess
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from harness import Refusal, assert_close, normal, trestle, xla
 from harness.command import EXECUTABLE, ROOT
-
-import tensorflow as tf
 
 EXAMPLE = ROOT / "examples/outside.pbtxt"
 

@@ -6,10 +6,9 @@ import pathlib
 import re
 import subprocess
 
+import tensorflow as tf
 from google.protobuf import descriptor_pb2, descriptor_pool
 from harness.command import ROOT
-
-import tensorflow as tf
 
 for module in [
     "compiler.tf2xla.tf2xla_pb2",

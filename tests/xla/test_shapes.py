@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import ints, normal, trestle
-
 import tensorflow as tf
+from harness import ints, normal, trestle
 
 v1 = tf.compat.v1
 WORDS = np.array([["a b", "c"], ["d", "e f g"], ["12", "3"]], dtype=object)

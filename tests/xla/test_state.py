@@ -3,10 +3,9 @@
 import itertools
 
 import numpy as np
+import tensorflow as tf
 from harness import Fn, Op, Var, ints, normal, table, uniform
 from tensorflow.python.framework import op_def_registry
-
-import tensorflow as tf
 
 raw = tf.raw_ops
 F32 = {"element_dtype": tf.float32}

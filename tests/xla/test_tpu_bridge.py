@@ -8,14 +8,13 @@ import tempfile
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from harness import Refusal, assert_close, normal, trestle
 from tensorflow.compiler.tf2xla.python import xla as xla_ops
 from tensorflow.python.compiler.xla.experimental import xla_sharding
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.tpu import device_assignment, topology
 from tpu_simulator import Simulator
-
-import tensorflow as tf
 
 v1, raw = tf.compat.v1, tf.raw_ops
 host = v1.tpu.outside_compilation

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from harness import Refusal, assert_close, normal, run_graph
-
 import tensorflow as tf
+from harness import Refusal, assert_close, normal, run_graph
 
 v1 = tf.compat.v1
 

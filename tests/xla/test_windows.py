@@ -1,9 +1,8 @@
 """Convolutions, pools and patches."""
 
 import numpy as np
-from harness import FLOATS, Fn, Op, assert_close, ints, normal, rng, run_graph, sample, table
-
 import tensorflow as tf
+from harness import FLOATS, Fn, Op, assert_close, ints, normal, rng, run_graph, sample, table
 
 
 def spatial(*values):
@@ -259,7 +258,7 @@ test_patches = table(
 
 
 def test_3d_gradients_of_old_graphs():
-    """TensorFlow no longer builds the ops that take a tensor where the later ones take its sizes."""
+    """TensorFlow no longer builds the ops that take a tensor in place of its sizes."""
     feeds = {"x": normal(1, 3, 3, 3, 2), "w": normal(2, 2, 2, 2, 3), "g": normal(1, 2, 2, 2, 3)}
     with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
         x, w, g = (tf.compat.v1.placeholder(tf.float32, v.shape, k) for k, v in feeds.items())

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from harness import Op, Var, assert_close, compile_graph, ints, make_config, normal, table, xla
 from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.compiler.xla.service import hlo_pb2
-
-import tensorflow as tf
 
 
 def packed(kind, **fields):

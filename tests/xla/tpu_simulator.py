@@ -12,13 +12,12 @@ import functools
 import random
 
 import numpy as np
+import tensorflow as tf
 from harness import assert_close, xla
 from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.compiler.xla.service import hlo_pb2
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import op_def_registry
-
-import tensorflow as tf
 
 FORWARDING = {
     "Identity",

@@ -2,6 +2,8 @@
 
 import os
 
+# Some CPU kernels draw other random numbers when their work is split among threads.
+os.environ["TF_NUM_INTRAOP_THREADS"] = "1"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # The plain CPU kernels are the oracle.
 

@@ -70,7 +70,8 @@ def _ops_needed(graph_def, config):
         for callee in [node.op, *(f.name for attr in attrs for f in (attr.func, *attr.list.func))]:
             if callee in functions:
                 needed += functions.pop(callee).node_def
-    return {node.op for node in needed}
+    library = {function.signature.name for function in graph_def.library.function}
+    return {"LegacyCall" if node.op in library else node.op for node in needed}
 
 
 def compile_graph(graph_def, config, target="cpu", flags=(), folder=None):

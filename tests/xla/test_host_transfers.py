@@ -10,11 +10,14 @@ from harness import compile_graph, make_config, normal, xla
 
 
 def test_each_transfer_has_its_channel_and_type():
-    with tf.Graph().as_default() as graph:
-        x = tf.compat.v1.placeholder(tf.float32, [2], "x")
-        with tf.control_dependencies([tf.raw_ops.XlaSendToHost(input=x, key="a_dtoh_0")]):
-            y = tf.raw_ops.XlaRecvFromHost(Toutput=tf.int32, shape=[3], key="b_htod_0")
-    graph_def = graph.as_graph_def()
+    graph_def = tf.compat.v1.GraphDef()
+    add = graph_def.node.add
+    add(name="x", op="Placeholder", attr={"dtype": {"type": "DT_FLOAT"}})
+    sent = {"Tinput": {"type": "DT_FLOAT"}, "key": {"s": b"a_dtoh_0"}}
+    add(name="send", op="XlaSendToHost", input=["x"], attr=sent)
+    shape = {"shape": {"dim": [{"size": 3}]}}
+    received = {"Toutput": {"type": "DT_INT32"}, "shape": shape, "key": {"s": b"b_htod_0"}}
+    add(name="y", op="XlaRecvFromHost", input=["^send"], attr=received)
     attrs = {
         "Tinputs": {"list": {"type": ["DT_INT32"]}},
         "Toutputs": {"list": {"type": ["DT_BOOL"]}},
@@ -23,7 +26,7 @@ def test_each_transfer_has_its_channel_and_type():
         "shape_inference_graph": {"func": {}},
         "key": {"s": b"c"},
     }
-    graph_def.node.add(name="z", op="XlaHostCompute", input=[y.op.name], attr=attrs)
+    add(name="z", op="XlaHostCompute", input=["y"], attr=attrs)
 
     text = xla.to_text(compile_graph(graph_def, make_config({"x": normal(2)}, ["z"]), "tpu"))
     assert re.findall(r'= \((\w+\[\d*\]).* (send|recv)\(.*rendezvous="(\w+)"', text) == [

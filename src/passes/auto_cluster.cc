@@ -39,6 +39,21 @@ uint32_t Number(absl::flat_hash_map<Key, uint32_t>& numbers, const Key& key) {
   return numbers.try_emplace(key, numbers.size() + 1).first->second;
 }
 
+// As a global norm does. TensorFlow 2.19's CPU backend unrolls them all into one basic block.
+bool JoinsManyReductions(const Graph& graph, NodeId node) {
+  constexpr int kMany = 32;
+  if (graph[node].num_inputs() < kMany ||
+      (graph[node].op() != "Pack" && graph[node].op() != "AddN")) {
+    return false;
+  }
+  int reductions = 0;
+  for (const Edge edge : graph.data_inputs(node)) {
+    const std::string_view op = edge.from == kNoNode ? "" : graph[edge.from].op();
+    if (op == "Sum" || op == "Mean" || op == "L2Loss") ++reductions;
+  }
+  return reductions >= kMany;
+}
+
 // Makes all of `after` wait for all of `before`, with few edges.
 void AddBarrier(Graph& graph, absl::Span<const NodeId> before, absl::Span<const NodeId> after) {
   const NodeId barrier = graph.AddNode(Format("barrier{}", graph.node_limit()), "NoOp", {});
@@ -211,6 +226,9 @@ class AutoClusterer::Search {
       } else if (site.target == Target::kCpu && !owner_.options_.auto_cluster_cpu &&
                  !verdict.marked) {
         Reject(node, "auto-clustering is off for the CPU");
+      } else if (site.target == Target::kCpu && !verdict.marked &&
+                 JoinsManyReductions(graph_, node)) {
+        Reject(node, "XLA would fuse all its inputs' reductions, and take minutes to compile them");
       } else {
         const Key key{site.device, deadness.fate[node], audiences[node]};
         if (color == 0 || key != last) color = Number(colors, last = key);

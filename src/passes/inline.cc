@@ -54,9 +54,12 @@ class Inliner {
 
   std::vector<NodeId> Run() {
     const std::vector<NodeId> roots = FunctionRoots(function_);
-    const std::vector<NodeId> members = Members(roots);
+    const NodeSet needed = Dependencies(body_, roots);
+    const std::vector<NodeId> members = Members(needed);
+    // An argument that the body ignores may still stand for a side effect that the call waits for.
     const bool ordered =
         options_.v1_control_flow || !graph_.control_inputs(call_).empty() ||
+        !std::ranges::all_of(function_.arguments, [&](NodeId node) { return needed[node]; }) ||
         std::ranges::any_of(members, [&](NodeId node) { return HasEffects(node); });
 
     // Forms first, since a malformed device name must fail before anything changes.
@@ -79,8 +82,7 @@ class Inliner {
   }
 
  private:
-  std::vector<NodeId> Members(absl::Span<const NodeId> roots) const {
-    NodeSet needed = Dependencies(body_, roots);
+  std::vector<NodeId> Members(NodeSet needed) const {
     for (const NodeId argument : function_.arguments) needed[argument] = false;
     for (const Function::Result& result : function_.results) needed[result.node] = false;
     std::vector<NodeId> members;

@@ -98,6 +98,16 @@ TEST_F(AutoClusterTest, IsAPublicFunction) {
   EXPECT_TRUE(Together(first, last));
 }
 
+TEST_F(AutoClusterTest, AGlobalNormIsAddedUpOnTheHost) {
+  std::vector<Port> terms(40);
+  std::ranges::generate(terms, [&] { return s_.Op("L2Loss", {Chain(x_, 1)}); });
+  const Port many = s_.ListOp("Pack", terms);
+  const Port few = s_.ListOp("Pack", {terms.begin(), terms.begin() + 8});
+  Run();
+  EXPECT_TRUE(LeftOut(many, "minutes to compile"));
+  EXPECT_TRUE(Together(few, terms[0]));
+}
+
 TEST_F(AutoClusterTest, KeepsToTheSizeLimits) {
   options_.limits.max_nodes = 5;
   const Port small = s_.Op("Identity", {Chain(x_, 3)});

@@ -209,6 +209,14 @@ TEST_F(Launches, KeepSideEffectsBetweenTheirControlEdges) {
   EXPECT_TRUE(Dependencies(graph, {user.node})[effect]);
 }
 
+TEST_F(Launches, StillWaitForAnArgumentThatTheyIgnore) {
+  const Function& constant =
+      Define(graph, "constant", kF32, [](Sketch& body, Port /*in*/) { return body.Int(1); });
+  const Port user = s.Op("Abs", {Launch(graph, constant, x, "/device:CPU:0")});
+  ASSERT_EQ(LaunchToDevice(graph), absl::OkStatus());
+  EXPECT_TRUE(Dependencies(graph, {user.node})[x.node]);
+}
+
 TEST_F(Launches, OfThemselvesAreRefused) {
   Function& function = Negation("");
   const Port again = Launch(function.body, function, function.result(0), "CPU:0");
@@ -240,6 +248,12 @@ void ExpectEveryPassToTake(const Graph& graph, Port last, std::string_view shape
   EXPECT_EQ(restored.num_nodes(), graph.num_nodes());
   EXPECT_EQ(ToString(restored[last.node].attr(kInferredShapesAttr).shapes()[0]), shape);
   EXPECT_LT(run({"encapsulate", "extract-outside"}).num_nodes(), 10U);
+  Graph launched = run({"encapsulate"});
+  const NodeId call = launched.Find("cluster");
+  launched.SetDevice(call, "/device:CPU:0");
+  launched.SetAttr(call, kDeviceLaunchAttr, AttrValue::Bool(true));
+  ASSERT_EQ(LaunchToDevice(launched), absl::OkStatus());
+  EXPECT_GE(launched.num_nodes(), graph.num_nodes());
   EXPECT_EQ(run({"auto-cluster"}).num_nodes(), graph.num_nodes());
 }
 

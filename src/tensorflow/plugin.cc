@@ -2,7 +2,7 @@
 // TrestleCall, has Trestle lower a cluster once TensorFlow knows the shapes of a call.
 //
 // It is one file because TensorFlow's headers take a minute to compile. It registers through the
-// C++ interface because the C one hides the function library from an optimizer.
+// C++ interface, which lets an optimizer ask for the bodies of the library's functions.
 #include <dlfcn.h>
 
 #include <cstdlib>

@@ -189,7 +189,8 @@ class Extractor {
     const std::string_view name = body_[value.node].name();
     DType type = DType::kInvalid;
     for (const Edge use : body_.uses(value.node)) {
-      if (use.output == value.index && (type = TypeOf(body_, use)) != DType::kInvalid) break;
+      if (use.output == value.index) type = TypeOf(body_, use);
+      if (type != DType::kInvalid) break;
     }
     const bool on_host = MadeOnHost(cluster_.root, traits_, value);
     const NodeId result = function_.AddResult(name, value, type);

@@ -1,8 +1,14 @@
 #pragma once
 
+#include <string>
+
 namespace trestle::cli {
 
 // Sets malloc up for a run that is short and only grows. The library leaves that to its embedder.
+// Call it first, and once.
 void PrepareHeap();
+
+// Has another core fault in about as much of the heap as working on this file will take.
+void WarmHeapFor(const std::string& path);
 
 }  // namespace trestle::cli

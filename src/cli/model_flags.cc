@@ -1,6 +1,7 @@
 #include "cli/model_flags.h"
 
 #include "base/files.h"
+#include "cli/heap.h"
 #include "cli/progress.h"
 #include "cli/shape_flag.h"
 #include "trestle/base/status.h"
@@ -19,6 +20,7 @@ void ModelFlags::AddTo(std::vector<Flag>& flags, bool required) {
 }
 
 Model ModelFlags::Read() const {
+  WarmHeapFor(path);
   const Progress progress("Reading " + path);
   ModelOptions options;
   options.tags = tags;

@@ -24,7 +24,9 @@ if(fmt_VERSION VERSION_GREATER_EQUAL 12)
 endif()
 trestle_warnings(trestle)
 # Every run spends much of its time in these.
-set_source_files_properties(graph/body_reader.cc graph/context.cc graph/graph.cc graph/writer.cc
+set_source_files_properties(
+  analysis/frame.cc graph/body_reader.cc graph/context.cc graph/graph.cc graph/graph_tables.cc
+  graph/walk.cc graph/writer.cc passes/encapsulate.cc passes/outside/schedule.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)

@@ -9,6 +9,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 
 # -O3 takes much longer to compile, for little gain here.
 add_compile_options($<$<CONFIG:Release>:-O2>)
+# The linker drops what is not used.
+add_compile_options(-ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections)
 
 set(packaged OFF)
 if(PROJECT_IS_TOP_LEVEL AND CMAKE_BUILD_TYPE MATCHES "Rel")
@@ -28,6 +31,9 @@ endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/warnings.cmake)
+if(TRESTLE_TENSORFLOW_PYTHON)
+  include(cmake/tensorflow.cmake)
+endif()
 
 add_subdirectory(proto)
 add_subdirectory(src)

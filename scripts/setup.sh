@@ -68,6 +68,16 @@ install_references() {
     conda_environment "$TRESTLE_REFERENCES/jax" python 'jaxlib=0.10.2=cpu*' jax=0.10.2
 }
 
+# configure_with_tensorflow [FLAG...]: lets build/ make what links TensorFlow's libraries.
+configure_with_tensorflow() {
+  install_packages llvm-19-dev
+  install_references || {
+    echo "TensorFlow comes from conda-forge, and neither micromamba nor conda is installed." >&2
+    exit 1
+  }
+  cmake -S . -B build -DTRESTLE_TENSORFLOW_PYTHON="$TRESTLE_REFERENCES/tf/bin/python" "$@"
+}
+
 install_linters() {
   install_packages clang-format-19 clang-tidy-19 clangd-19 python3
   conda_environment "$cache/lint" mypy ruff=0.16.9 mypy=1.20.0

@@ -28,6 +28,10 @@ set_source_files_properties(
   analysis/frame.cc graph/body_reader.cc graph/context.cc graph/graph.cc graph/graph_tables.cc
   graph/walk.cc graph/writer.cc passes/encapsulate.cc passes/outside/schedule.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# And next to none in these.
+file(GLOB cold_sources CONFIGURE_DEPENDS
+  cli/*.cc tools/check.cc tools/draw.cc ops/host/*.cc ops/image/*.cc ops/quantize/*.cc ops/xla/*.cc)
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(trestle_cli ${cli_sources})

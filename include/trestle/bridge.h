@@ -66,6 +66,9 @@ struct BridgeOptions {
   Rollout rollout = Rollout::kUnspecified;
   // Whether the result holds HLO modules.
   bool emit_hlo = false;
+  // The most threads that lower clusters side by side; 0 is one for each core. Small graphs stay on
+  // the caller's thread. The result is the same for any number.
+  int threads = 0;
   OpRegistry ops;
   // For the entries that read the graph themselves.
   ReadOptions read;

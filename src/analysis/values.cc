@@ -82,6 +82,7 @@ class ScratchLowering final : public NodeInFrame<Lowering> {
   Shapes CallShapes(absl::Span<const FunctionName>, int) override { NeedsState(); }
   Shapes LoopShapes(const FunctionName&, const FunctionName&) override { NeedsState(); }
   Operand Load(const Operand&) override { NeedsState(); }
+  bool IsSet(const Operand&) override { NeedsState(); }
   void Store(const Operand&, const Operand&) override { NeedsState(); }
   Operand NewResource(const Operand&, const Operand&, std::string_view) override { NeedsState(); }
   List ListOf(const Operand&) override { NeedsState(); }

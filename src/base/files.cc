@@ -1,6 +1,7 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/pages.h"
 #include "trestle/base/error.h"
 #include "trestle/base/limits.h"
 
@@ -20,6 +22,11 @@ namespace {
 void Check(bool succeeded, std::string_view verb, const std::string& path) {
   if (succeeded) return;
   Fail(Cause::kFile, "cannot {} {}: {}", verb, path, std::generic_category().message(errno));
+}
+
+void RequireReadable(int64_t size, const std::string& path) {
+  Require(size <= kMaxFileBytes, Cause::kLimit,
+          "{} is larger than the 2 GB that a protocol buffer can hold", path);
 }
 
 struct Closer {
@@ -34,26 +41,46 @@ std::string Resolved(const std::string& path) {
   return target ? target.get() : path;
 }
 
-}  // namespace
+struct OpenFile {
+  explicit OpenFile(const std::string& path) : file(std::fopen(path.c_str(), "rbe")) {
+    struct stat status{};
+    Check(file && fstat(fileno(file.get()), &status) == 0, "read", path);
+    size = S_ISREG(status.st_mode) ? status.st_size : 0;
+    RequireReadable(size, path);
+  }
 
-FileBytes ReadFile(const std::string& path) {
-  const File file(std::fopen(path.c_str(), "rbe"));
-  struct stat status{};
-  Check(file && fstat(fileno(file.get()), &status) == 0, "read", path);
+  File file;
+  int64_t size;  // Zero for a pipe.
+};
 
-  // A pipe has no size, so the buffer may have to grow.
+FileBytes ReadAll(const OpenFile& input, const std::string& path) {
   std::shared_ptr<char[]> buffer;
   int64_t size = 0;
-  for (int64_t capacity = std::max<int64_t>(status.st_size + 1, 4096);; capacity *= 2) {
-    Require(std::max<int64_t>(size, status.st_size) <= kMaxFileBytes, Cause::kLimit,
-            "{} is larger than the 2 GB that a protocol buffer can hold", path);
+  for (int64_t capacity = std::max<int64_t>(input.size + 1, 4096);; capacity *= 2) {
+    RequireReadable(size, path);
     std::shared_ptr<char[]> larger(new char[capacity]);
+    PreferHugePages(larger.get(), capacity);
     std::copy_n(buffer.get(), size, larger.get());
     buffer = std::move(larger);
-    size += static_cast<int64_t>(std::fread(buffer.get() + size, 1, capacity - size, file.get()));
-    Check(std::ferror(file.get()) == 0, "read", path);
+    size +=
+        static_cast<int64_t>(std::fread(buffer.get() + size, 1, capacity - size, input.file.get()));
+    Check(std::ferror(input.file.get()) == 0, "read", path);
     if (size < capacity) return {{buffer.get(), static_cast<size_t>(size)}, buffer};
   }
+}
+
+}  // namespace
+
+FileBytes ReadFile(const std::string& path) { return ReadAll(OpenFile(path), path); }
+
+FileBytes MapFile(const std::string& path) {
+  const OpenFile input(path);
+  const auto size = static_cast<size_t>(input.size);
+  void* const start =
+      mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fileno(input.file.get()), 0);
+  if (start == MAP_FAILED) return ReadAll(input, path);  // A pipe, or an empty file.
+  return {{static_cast<const char*>(start), size},
+          std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); })};
 }
 
 PendingFile::PendingFile(std::string path, absl::FunctionRef<void(Sink)> write)

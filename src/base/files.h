@@ -16,6 +16,8 @@ struct FileBytes {
 };
 
 FileBytes ReadFile(const std::string& path);
+// The same without a copy. The file must stay as it is for as long as the bytes are used.
+FileBytes MapFile(const std::string& path);
 
 // A file that appears under its name only on Commit, so that several can be written all or none.
 class PendingFile {

@@ -3,12 +3,15 @@
 // Counter and then on a Stream.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <memory>
 #include <protozero/varint.hpp>
+#include <string>
 #include <string_view>
 
+#include "base/pages.h"
 #include "base/wire.h"
 #include "trestle/base/sink.h"
 
@@ -17,7 +20,7 @@ namespace trestle::wire {
 class Counter {
  public:
   void Raw(std::string_view bytes) { size_ += bytes.size(); }
-  void Number(uint64_t value) { size_ += value < 0x80 ? 1 : protozero::length_of_varint(value); }
+  void Number(uint64_t value) { size_ += ((std::bit_width(value | 1) * 9) + 64) / 64; }
   template <typename Write>
   void Message(int field, const Write& write) {
     const size_t start = size_;
@@ -31,6 +34,10 @@ class Counter {
     Number(Bytes(field));
     Number(size);
     size_ += size;
+  }
+  template <typename Write>
+  void SmallMessage(int field, const Write& write) {
+    Message(field, write);
   }
   size_t size() const { return size_; }
 
@@ -82,6 +89,9 @@ class Draft {
 // Gathers small pieces in a buffer, and hands large ones straight to the sink.
 class Stream {
  public:
+  // Any longer piece is the writer's own bytes.
+  static constexpr size_t kCapacity = size_t{128} << 10;
+
   explicit Stream(Sink sink) : sink_(sink), buffer_(new char[kCapacity]), at_(buffer_.get()) {}
 
   void Raw(std::string_view bytes) {
@@ -123,7 +133,6 @@ class Stream {
   }
 
  private:
-  static constexpr size_t kCapacity = size_t{128} << 10;
   size_t room() const { return buffer_.get() + kCapacity - at_; }
 
   Sink sink_;
@@ -131,11 +140,33 @@ class Stream {
   char* at_;
 };
 
+// `writer.Write(out)` describes the message.
+template <typename Writer>
+void WriteTo(Writer& writer, Sink sink) {
+  Stream out(sink);
+  writer.Write(out);
+  out.Flush();
+}
+
+template <typename Writer>
+std::string WriteToString(Writer& writer, size_t size) {
+  std::string bytes;
+  ReserveHuge(bytes, size);
+  WriteTo(writer, [&](std::string_view piece) { bytes += piece; });
+  return bytes;
+}
+
+// What comes before `size` bytes of a string or a message.
+template <typename Out>
+void WriteHeader(Out& out, int field, size_t size) {
+  out.Number(Bytes(field));
+  out.Number(size);
+}
+
 // A string field, from its pieces.
 template <typename Out, typename... Pieces>
 void WriteBytes(Out& out, int field, const Pieces&... pieces) {
-  out.Number(Bytes(field));
-  out.Number((std::string_view(pieces).size() + ...));
+  WriteHeader(out, field, (std::string_view(pieces).size() + ...));
   (out.Raw(pieces), ...);
 }
 

@@ -81,8 +81,10 @@ absl::StatusOr<Bridged> Bridge(Graph graph, const BridgeOptions& options) {
 
 absl::StatusOr<BridgedBytes> Bridge(std::string_view graph_def, const BridgeOptions& options) {
   return Guarded([&] {
-    Bridged result =
-        Run(OrThrow(ReadGraph(std::string(graph_def), options.read)), options, BridgeVersion::kV2);
+    // Modules point into the bytes that they come from, and may outlive the caller's.
+    Graph graph = OrThrow(options.emit_hlo ? ReadGraph(std::string(graph_def), options.read)
+                                           : ReadGraph(graph_def, nullptr, options.read));
+    Bridged result = Run(std::move(graph), options, BridgeVersion::kV2);
     return BridgedBytes{
         result.report.bridged ? OrThrow(WriteGraph(result.graph)) : std::string(graph_def),
         std::move(result.modules), std::move(result.report)};

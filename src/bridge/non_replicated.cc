@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <optional>
 #include <ranges>
 #include <string>
@@ -10,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "analysis/functionalize.h"
+#include "bridge/lower_clusters.h"
 #include "passes/auto_cluster.h"
 #include "passes/edit.h"
 #include "passes/launch.h"
@@ -23,11 +25,6 @@
 
 namespace trestle {
 namespace {
-
-std::string_view NodeOf(std::string_view tensor) {
-  if (tensor.starts_with('^')) tensor.remove_prefix(1);
-  return tensor.substr(0, tensor.rfind(':'));
-}
 
 // How a function is reached.
 struct Reach {
@@ -47,10 +44,7 @@ class NonReplicatedBridge {
     const Interface& interface = options_.interface;
     bool is_function = options_.launch == Launch::kPlugin;
     for (const std::string& fetch : interface.fetches) {
-      if (NodeOf(fetch) != fetch || graph.Find(fetch) == kNoNode) {
-        graph.FindTensor(fetch.starts_with('^') ? NodeOf(fetch) : fetch);
-      }
-      fetches_.push_back(graph.Keep(NodeOf(fetch)));
+      fetches_.push_back(graph[FetchedNode(graph, fetch)].name());
     }
     for (const NodeId node : graph.nodes()) {
       is_function |= graph[node].op() == "_Retval";
@@ -110,7 +104,7 @@ class NonReplicatedBridge {
     }
   }
 
-  void LowerClusters(const Graph& graph) {
+  void Legalize(const Graph& graph) {
     if (!options_.emit_hlo || calls_.empty()) return;
     for (BridgeReport::Cluster& cluster : result_.report.clusters) {
       cluster.why_no_module = "the shapes in its function depend on the caller";
@@ -125,11 +119,16 @@ class NonReplicatedBridge {
           {graph.FindTensor(variable.node), ShapeFact::Handle({{variable.type, variable.shape}})});
     }
     ShapeAnalysis shapes(graph, options_.ops, given);
-    modules_.resize(calls_.size());
-    LowerClustersIn(graph, graph, shapes, 0);
-    for (size_t i = 0; i < calls_.size(); ++i) {
-      if (!modules_[i]) continue;
-      result_.modules.push_back({std::string(calls_[i].function->name), *std::move(modules_[i])});
+    PlanJobsIn(graph, graph, shapes, 0);
+    std::vector<ClusterJob> jobs;
+    for (auto& [index, job] : jobs_) jobs.push_back(std::move(job));
+    auto modules = LowerClusters(graph, jobs, options_.threads);
+    auto module = modules.begin();
+    for (const size_t index : std::views::keys(jobs_)) {
+      BridgeReport::Cluster& cluster = result_.report.clusters[index];
+      cluster.why_no_module = std::string(module->status().message());
+      if (module->ok()) result_.modules.push_back({cluster.function, *std::move(*module)});
+      ++module;
     }
   }
 
@@ -242,24 +241,24 @@ class NonReplicatedBridge {
     }
   }
 
-  void LowerClustersIn(const Graph& top, const Graph& graph, ShapeAnalysis& shapes, int depth) {
+  void PlanJobsIn(const Graph& top, const Graph& graph, ShapeAnalysis& shapes, int depth) {
     for (const NodeId node : graph.nodes()) {
       const Form& form = graph[node].form();
       if (!RunsBodies(form)) continue;
       ForEachCallee(form, [&](std::string_view name) {
         if (const auto cluster = index_of_.find(name); cluster != index_of_.end()) {
-          Lower(top, cluster->second, shapes);
+          PlanJob(cluster->second, shapes);
         } else if (const Reach& reach = reaches_[name];
                    reach.rewritten && reach.host_callers == 1 && depth < kMaxNesting) {
           const Function& function = top.GetFunction(name);
           ShapeAnalysis inside = shapes.Inside(node, function);
-          LowerClustersIn(top, function.body, inside, depth + 1);
+          PlanJobsIn(top, function.body, inside, depth + 1);
         }
       });
     }
   }
 
-  void Lower(const Graph& top, size_t index, ShapeAnalysis& shapes) {
+  void PlanJob(size_t index, ShapeAnalysis& shapes) {
     const ClusterCall& call = calls_[index];
     BridgeReport::Cluster& cluster = result_.report.clusters[index];
     std::vector<Argument> arguments;
@@ -272,7 +271,9 @@ class NonReplicatedBridge {
       }
       const Tensor* value = edge.input < call.constants ? shapes.known(edge.source()) : nullptr;
       if (value != nullptr) {
-        argument = {.shape = value->dims(), .constant = *value};
+        // It must outlive the analysis.
+        const Attr& kept = call.graph->MakeAttr("value", AttrValue::OfTensor(*value));
+        argument = {.shape = value->dims(), .constant = kept.tensor()};
       } else if (edge.input < call.constants || !argument.shape.is_static()) {
         cluster.why_no_module = Format("the {} of {} is known only at run time",
                                        edge.input < call.constants ? "value" : "shape",
@@ -280,13 +281,7 @@ class NonReplicatedBridge {
         return;
       }
     }
-    FunctionOptions lowering;
-    lowering.target = cluster.target;
-    lowering.ops = options_.ops;
-    absl::StatusOr<Compiled> compiled =
-        CompileFunction(top, call.function->name, arguments, lowering);
-    cluster.why_no_module = std::string(compiled.status().message());
-    if (compiled.ok()) modules_[index] = *std::move(compiled);
+    jobs_[index] = {call.function, std::move(arguments), {{cluster.target, options_.ops}}};
   }
 
   const BridgeOptions& options_;
@@ -301,7 +296,7 @@ class NonReplicatedBridge {
   std::vector<ClusterCall> calls_in_progress_;
   std::vector<ClusterCall> calls_;
   absl::flat_hash_map<std::string_view, size_t> index_of_;
-  std::vector<std::optional<Compiled>> modules_;
+  std::map<size_t, ClusterJob> jobs_;  // By the index of the call.
 };
 
 }  // namespace
@@ -335,7 +330,7 @@ void RunNonReplicatedBridge(const BridgeOptions& options, Bridged& result) {
       {"check", "Refuse marked nodes that cannot be lowered", step(&NonReplicatedBridge::Check)},
       {"form-clusters", "Turn each cluster into a call", step(&NonReplicatedBridge::FormClusters)},
       {"legalize", "Lower the clusters whose shapes are known",
-       step(&NonReplicatedBridge::LowerClusters)},
+       step(&NonReplicatedBridge::Legalize)},
       {"emit-launches", "Turn the calls into the runtime's ops",
        step(&NonReplicatedBridge::EmitLaunches)},
   };

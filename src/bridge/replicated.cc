@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "bridge/lower_clusters.h"
 #include "passes/edit.h"
 #include "passes/markers.h"
 #include "passes/outside/channels.h"
@@ -234,26 +235,38 @@ std::string WhyNoModule(Program& program, const Cluster& cluster) {
   return {};
 }
 
-void Lower(Program& program, Cluster& cluster) {
-  Describe(program, cluster);
-  if (!program.options.emit_hlo) return;
-  std::string& why_not = program.report.clusters.back().why_no_module;
-  why_not = WhyNoModule(program, cluster);
-  if (!why_not.empty()) return;
-  std::vector<Argument> arguments;
+ClusterJob JobFor(const Program& program, const Cluster& cluster) {
+  ClusterJob job{cluster.function, {}, {{.target = Target::kTpu, .ops = program.options.ops}}};
   for (const Input& input : cluster.inputs) {
-    arguments.push_back(
+    job.arguments.push_back(
         {.shape = input.fact.shape,
          .constant = input.kind == Input::Kind::kGuaranteed ? input.value : std::nullopt,
          .same_on_all_replicas = tpu::IsSameOnAllReplicas(input),
          .sharding = input.sharding->bytes});
   }
-  FunctionOptions options{{.target = Target::kTpu, .ops = program.options.ops}};
-  for (const tpu::Output& output : cluster.outputs)
-    options.result_shardings.push_back(output.sharding->bytes);
-  program.modules.push_back(
-      {std::string(cluster.function->name),
-       OrThrow(CompileFunction(program.graph, cluster.function->name, arguments, options))});
+  for (const tpu::Output& output : cluster.outputs) {
+    job.options.result_shardings.push_back(output.sharding->bytes);
+  }
+  return job;
+}
+
+void Lower(Program& program) {
+  std::vector<ClusterJob> jobs;
+  for (Cluster& cluster : program.clusters) {
+    Describe(program, cluster);
+    if (!program.options.emit_hlo) continue;
+    std::string& why_not = program.report.clusters.back().why_no_module;
+    why_not = WhyNoModule(program, cluster);
+    if (why_not.empty()) jobs.push_back(JobFor(program, cluster));
+  }
+  auto modules = LowerClusters(program.graph, jobs, program.options.threads);
+  std::vector<Diagnostic> obstacles;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    std::ranges::move(DiagnosticsOf(modules[i].status()), std::back_inserter(obstacles));
+    if (!modules[i].ok()) continue;
+    program.modules.push_back({std::string(jobs[i].function->name), *std::move(modules[i])});
+  }
+  if (!obstacles.empty()) throw Error(std::move(obstacles));
 }
 
 struct Step {
@@ -279,7 +292,7 @@ constexpr Step kPipeline[] = {
     {"add-runtime-ops", Each<tpu::AddRuntimeOps>},
     {"adapt-callers", AdaptCallers},
     {"verify-channels", Each<VerifyChannels>},
-    {"lower", Each<Lower>},
+    {"lower", Lower},
 };
 
 }  // namespace

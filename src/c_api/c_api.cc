@@ -82,7 +82,8 @@ Enum Choice(int number, Enum last, std::string_view what) {
 }
 
 Graph GraphFrom(TrestleBytes graph_def, const ReadOptions& options = {}) {
-  return OrThrow(ReadGraph(std::string(View(graph_def, "the graph")), options));
+  // Only borrowed, since nothing that is made from it outlives the call.
+  return OrThrow(ReadGraph(View(graph_def, "the graph"), nullptr, options));
 }
 
 Target TargetFrom(const char* name) {

@@ -39,8 +39,7 @@ void WarmHeapFor(const std::string& path) {
   constexpr int64_t kMostForTables = int64_t{32} << 20;  // A larger file may be all weights.
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || status.st_size < kHugePage / 4) return;
-  const int64_t size =
-      std::min<int64_t>(status.st_size + std::min(6 * status.st_size, kMostForTables), kStretch);
+  const int64_t size = std::min(6 * status.st_size, kMostForTables);
   char* const start = static_cast<char*>(sbrk(0)) - kStretch;
   // A page at a time keeps the kernel's lock on the address space short. Contents are not touched.
   std::thread([start, size] {

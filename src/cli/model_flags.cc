@@ -24,6 +24,7 @@ Model ModelFlags::Read() const {
   const Progress progress("Reading " + path);
   ModelOptions options;
   options.tags = tags;
+  options.map_file = true;
   for (const std::string& file : op_lists) options.op_list += OrThrow(ReadOpListFile(file));
   return OrThrow(ReadModelFile(path, options));
 }

@@ -5,12 +5,12 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/nearest.h"
+#include "base/pages.h"
 #include "graph/attr_wire.h"
 #include "graph/context.h"
 #include "graph/graph_tables.h"
 #include "graph/tensor_name.h"
 #include "trestle/base/limits.h"
-#include "trestle/graph/tables.h"
 
 namespace trestle {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 // Grows by at least half, so that reserving a little at a time stays linear.
 template <typename T>
 void ReserveAtLeast(std::vector<T>& items, size_t count) {
-  if (count > items.capacity()) items.reserve(std::max(count, items.capacity() * 3 / 2));
+  if (count > items.capacity()) ReserveHuge(items, std::max(count, items.capacity() * 3 / 2));
 }
 
 }  // namespace
@@ -282,25 +282,5 @@ void Graph::ReplaceUses(NodeId from, absl::Span<const Port> outputs, NodeId cont
 
 int Graph::producer_version() const { return context_->rest().producer; }
 std::shared_ptr<const void> Graph::storage() const { return context_->storage(); }
-
-std::vector<uint32_t> PortOffsets(const Graph& graph) {
-  // Uses count too, so that even a malformed graph cannot index outside a table.
-  std::vector<uint32_t> offsets(graph.node_limit() + 1);
-  for (const NodeId node : graph.nodes()) {
-    uint32_t& own = offsets[Index(node)];
-    own = std::max<uint32_t>(own, graph[node].num_outputs());
-    for (const Edge edge : graph.data_inputs(node)) {
-      if (edge.from == kNoNode) continue;
-      uint32_t& count = offsets[Index(edge.from)];
-      count = std::max<uint32_t>(count, edge.output + 1);
-    }
-  }
-  int64_t total = 0;
-  for (uint32_t& offset : offsets) total += std::exchange(offset, static_cast<uint32_t>(total));
-  const int64_t most = kMaxExpandedNodes + (8 * std::ssize(offsets));
-  Require(total <= most, Cause::kLimit, "the nodes have {} outputs, past the limit of {}", total,
-          most);
-  return offsets;
-}
 
 }  // namespace trestle

@@ -1,13 +1,17 @@
 #include "trestle/graph/io.h"
 
 #include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <google/protobuf/text_format.h>
 
+#include <deque>
 #include <utility>
+#include <vector>
 
 #include "base/files.h"
+#include "base/pages.h"
 #include "base/text_format.h"
+#include "base/wire_output.h"
 #include "graph/reader.h"
 #include "graph/writer.h"
 #include "trestle/base/limits.h"
@@ -43,6 +47,7 @@ absl::StatusOr<Graph> ReadGraph(const pb::MessageLite& graph_def, const ReadOpti
     const size_t size = graph_def.ByteSizeLong();
     Require(size <= kMaxFileBytes, Cause::kLimit, "the message is larger than 2 GB");
     const std::shared_ptr<char[]> bytes(new char[size]);
+    PreferHugePages(bytes.get(), size);
     {
       pb::io::ArrayOutputStream array(bytes.get(), static_cast<int>(size));
       pb::io::CodedOutputStream stream(&array);
@@ -66,17 +71,22 @@ absl::Status WriteGraph(const Graph& graph, Sink sink) {
 }
 
 absl::StatusOr<std::string> WriteGraph(const Graph& graph) {
-  return Guarded([&] {
-    std::string bytes;
-    EncodeGraph(graph, [&](std::string_view piece) { bytes += piece; });
-    return bytes;
-  });
+  return Guarded([&] { return EncodeGraph(graph); });
 }
 
 absl::Status WriteGraph(const Graph& graph, pb::MessageLite& graph_def) {
   return Guarded([&] {
     RequireGraphDef(graph_def);
-    Require(graph_def.ParseFromString(OrThrow(WriteGraph(graph))),
+    // Weights go from the graph straight into the message.
+    std::deque<std::string> copies;
+    std::deque<pb::io::ArrayInputStream> pieces;
+    std::vector<pb::io::ZeroCopyInputStream*> streams;
+    EncodeGraph(graph, [&](std::string_view piece) {
+      if (piece.size() <= wire::Stream::kCapacity) piece = copies.emplace_back(piece);
+      streams.push_back(&pieces.emplace_back(piece.data(), static_cast<int>(piece.size())));
+    });
+    pb::io::ConcatenatingInputStream whole(streams.data(), static_cast<int>(streams.size()));
+    Require(graph_def.ParseFromZeroCopyStream(&whole),
             "protobuf refuses the graph: a name is not UTF-8, or a part that was carried over is "
             "damaged or nested too deeply");
   });

@@ -219,8 +219,8 @@ absl::StatusOr<Model> ReadModel(std::string_view bytes, std::shared_ptr<const vo
 absl::StatusOr<Model> ReadModelFile(const std::string& path, const ModelOptions& options) {
   return Guarded([&] {
     const std::string file = FileOf(path);
-    Model model =
-        Naming(file, [&, bytes = ReadFile(file)] { return DecodeAny(bytes, file, options); });
+    const FileBytes bytes = options.map_file ? MapFile(file) : ReadFile(file);
+    Model model = Naming(file, [&] { return DecodeAny(bytes, file, options); });
     const std::string debug =
         file.substr(0, file.rfind('/') + 1) + "debug/saved_model_debug_info.pb";
     if (Exists(debug)) model.debug_info = ReadFile(debug).bytes;

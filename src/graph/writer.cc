@@ -216,49 +216,65 @@ class FunctionWriter {
   size_t size_ = 0;
 };
 
+class GraphWriter {
+ public:
+  explicit GraphWriter(const Graph& graph) : graph_(graph) {
+    for (const auto& entry : GraphWire::context(graph).entries()) {
+      if (entry) functions_.emplace_back(*entry);
+    }
+  }
+
+  template <typename Out>
+  void Write(Out& out) const {
+    for (const NodeId node : graph_.nodes()) {
+      out.SmallMessage(proto::GraphDef::kNodeFieldNumber,
+                       [&](auto& def) { WriteNode(def, graph_, node, /*in_function=*/false); });
+    }
+    const Context::Rest& rest = GraphWire::context(graph_).rest();
+    if (rest.has_library || !functions_.empty()) {
+      out.Message(proto::GraphDef::kLibraryFieldNumber, [&](auto& library) {
+        for (const FunctionWriter& function : functions_) {
+          library.Message(proto::FunctionDefLibrary::kFunctionFieldNumber, function.size(),
+                          [&](auto& def) { function.Write(def); });
+        }
+        for (const std::string_view field : rest.library_fields) library.Raw(field);
+      });
+    }
+    for (const std::string_view field : rest.graph_fields) out.Raw(field);
+  }
+
+ private:
+  const Graph& graph_;
+  std::vector<FunctionWriter> functions_;
+};
+
+void RequireFits(size_t size) {
+  Require(size <= kMaxFileBytes, Cause::kLimit,
+          "the graph has grown past the 2 GB that a protocol buffer can hold");
+}
+
 }  // namespace
 
 void EncodeGraph(const Graph& graph, Sink sink) {
-  Context& context = GraphWire::context(graph);
-  std::vector<FunctionWriter> functions;
-  for (const auto& entry : context.entries()) {
-    if (entry) functions.emplace_back(*entry);
-  }
-
-  int64_t written = 0;
-  const auto counting_sink = [&](std::string_view piece) {
-    written += std::ssize(piece);
-    Require(written <= kMaxFileBytes, Cause::kLimit,
-            "the graph has grown past the 2 GB that a protocol buffer can hold");
+  size_t written = 0;
+  const GraphWriter writer(graph);
+  wire::WriteTo(writer, [&](std::string_view piece) {
+    RequireFits(written += piece.size());
     sink(piece);
-  };
-  wire::Stream out(counting_sink);
-  for (const NodeId node : graph.nodes()) {
-    out.SmallMessage(proto::GraphDef::kNodeFieldNumber,
-                     [&](auto& def) { WriteNode(def, graph, node, /*in_function=*/false); });
-  }
-  if (context.rest().has_library || !functions.empty()) {
-    out.Message(proto::GraphDef::kLibraryFieldNumber, [&](auto& library) {
-      for (const FunctionWriter& function : functions) {
-        library.Message(proto::FunctionDefLibrary::kFunctionFieldNumber, function.size(),
-                        [&](auto& def) { function.Write(def); });
-      }
-      for (const std::string_view field : context.rest().library_fields) library.Raw(field);
-    });
-  }
-  for (const std::string_view field : context.rest().graph_fields) out.Raw(field);
-  out.Flush();
+  });
+}
+
+std::string EncodeGraph(const Graph& graph) {
+  const GraphWriter writer(graph);
+  wire::Counter counter;
+  writer.Write(counter);
+  RequireFits(counter.size());
+  return wire::WriteToString(writer, counter.size());
 }
 
 std::string SerializeFunction(const Function& function) {
   const FunctionWriter writer(*GraphWire::context(function.body).FindEntry(function.name));
-  std::string bytes;
-  bytes.reserve(writer.size());
-  const auto append = [&](std::string_view piece) { bytes += piece; };
-  wire::Stream out(append);
-  writer.Write(out);
-  out.Flush();
-  return bytes;
+  return wire::WriteToString(writer, writer.size());
 }
 
 }  // namespace trestle

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "trestle/base/sink.h"
 #include "trestle/graph/graph.h"
 
@@ -7,5 +9,6 @@ namespace trestle {
 
 // Serializes a GraphDef. Throws.
 void EncodeGraph(const Graph& graph, Sink sink);
+std::string EncodeGraph(const Graph& graph);
 
 }  // namespace trestle

@@ -1,12 +1,11 @@
 // Writes an HloModuleProto. A message starts with its length, so a first pass numbers and measures
 // the instructions, and a second streams them out.
 #include <array>
-#include <bit>
 #include <charconv>
-#include <protozero/varint.hpp>
 #include <string>
 #include <vector>
 
+#include "base/wire_output.h"
 #include "hlo/ir.h"
 #include "hlo/serialize_attributes.h"
 #include "trestle/base/error.h"
@@ -18,6 +17,10 @@ namespace {
 
 using enum Opcode;
 using Field = proto::HloInstructionProto;
+using wire::Counter;
+using wire::WriteBytes;
+using wire::WriteHeader;
+using wire::WriteNumber;
 
 struct ElementEncoding {
   proto::PrimitiveType primitive;
@@ -77,64 +80,6 @@ ElementEncoding EncodingOf(DType type) {
   }
 }
 
-// The two passes run the same code over these two outputs.
-class Counter {
- public:
-  void Varint(uint64_t value) { size_ += (std::bit_width(value | 1) + 6) / 7; }
-  void Bytes(std::string_view bytes) { size_ += bytes.size(); }
-  size_t size() const { return size_; }
-
- private:
-  size_t size_ = 0;
-};
-
-class Stream {
- public:
-  explicit Stream(Sink sink) : sink_(sink) {}
-  void Varint(uint64_t value) {
-    if (used_ + protozero::max_varint_length > kCapacity) Flush();
-    used_ += protozero::add_varint_to_buffer(buffer_.get() + used_, value);
-  }
-  void Bytes(std::string_view bytes) {
-    if (used_ + bytes.size() > kCapacity) {
-      Flush();
-      if (bytes.size() > kCapacity) return sink_(bytes);
-    }
-    used_ += bytes.copy(buffer_.get() + used_, bytes.size());
-  }
-  void Flush() { sink_({buffer_.get(), std::exchange(used_, 0)}); }
-
- private:
-  static constexpr size_t kCapacity = 64 << 10;
-  Sink sink_;
-  std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(kCapacity);
-  size_t used_ = 0;
-};
-
-template <typename Out>
-void PutNumber(Out& out, int field, uint64_t value) {
-  out.Varint(field << 3);
-  out.Varint(value);
-}
-template <typename Out>
-void PutHeader(Out& out, int field, size_t length) {
-  out.Varint((field << 3) | static_cast<int>(protozero::pbf_wire_type::length_delimited));
-  out.Varint(length);
-}
-template <typename Out>
-void PutBytes(Out& out, int field, std::string_view bytes) {
-  PutHeader(out, field, bytes.size());
-  out.Bytes(bytes);
-}
-// `put` writes the field's contents to any output.
-template <typename Out, typename Put>
-void PutNested(Out& out, int field, Put put) {
-  Counter counter;
-  put(counter);
-  PutHeader(out, field, counter.size());
-  put(out);
-}
-
 class Writer {
  public:
   explicit Writer(const ModuleData& module)
@@ -153,24 +98,22 @@ class Writer {
 
   size_t size() const { return size_; }
 
-  void Write(Sink sink) {
-    Stream out(sink);
-    out.Bytes(head_);
+  void Write(wire::Stream& out) {
+    out.Raw(head_);
     std::string_view attributes = attributes_;
     uint32_t count = 0;
     for (size_t i = 0; i < module_.written.size(); ++i) {
       const ComputationId id = module_.written[i];
-      PutHeader(out, proto::HloModuleProto::kComputationsFieldNumber, computation_sizes_[i]);
+      WriteHeader(out, proto::HloModuleProto::kComputationsFieldNumber, computation_sizes_[i]);
       for (const InstructionId member : module_.computation(id).order) {
         const Sizes sizes = sizes_[count];
         ids_[static_cast<size_t>(member)] = ++count;
-        PutHeader(out, proto::HloComputationProto::kInstructionsFieldNumber, sizes.all);
+        WriteHeader(out, proto::HloComputationProto::kInstructionsFieldNumber, sizes.all);
         PutInstruction(out, member, attributes.substr(0, sizes.attributes));
         attributes.remove_prefix(sizes.attributes);
       }
       PutComputationFields(out, id);
     }
-    out.Flush();
   }
 
  private:
@@ -179,7 +122,7 @@ class Writer {
     uint32_t attributes;
   };
 
-  const std::string& ShapeBytes(const Type& type) {
+  [[gnu::noinline]] const std::string& ShapeBytes(const Type& type) {
     using Proto = proto::ShapeProto;
     std::string& bytes = shapes_[type.id];
     if (!bytes.empty()) return bytes;
@@ -266,12 +209,13 @@ class Writer {
       Counter counter;
       PutInstruction(counter, member, own);
       sizes_.push_back({static_cast<uint32_t>(counter.size()), static_cast<uint32_t>(own.size())});
-      PutHeader(headers, proto::HloComputationProto::kInstructionsFieldNumber, counter.size());
+      WriteHeader(headers, proto::HloComputationProto::kInstructionsFieldNumber, counter.size());
       size += counter.size();
     }
     PutComputationFields(headers, id);
     computation_sizes_.push_back(size + headers.size());
-    PutHeader(headers, proto::HloModuleProto::kComputationsFieldNumber, computation_sizes_.back());
+    WriteHeader(headers, proto::HloModuleProto::kComputationsFieldNumber,
+                computation_sizes_.back());
     size_ += size + headers.size();
   }
 
@@ -279,60 +223,57 @@ class Writer {
   void PutComputationFields(Out& out, ComputationId id) const {
     using Proto = proto::HloComputationProto;
     const size_t position = positions_[static_cast<size_t>(id)];
-    PutBytes(out, Proto::kNameFieldNumber, ComputationName(module_, position));
-    PutNumber(out, Proto::kIdFieldNumber, position);
-    PutNumber(out, Proto::kRootIdFieldNumber, IdOf(module_.computation(id).root));
+    WriteBytes(out, Proto::kNameFieldNumber, ComputationName(module_, position));
+    WriteNumber(out, Proto::kIdFieldNumber, position);
+    WriteNumber(out, Proto::kRootIdFieldNumber, IdOf(module_.computation(id).root));
   }
 
   template <typename Out>
-  void PutInstruction(Out& out, InstructionId id, std::string_view attributes) {
+  [[gnu::flatten]] void PutInstruction(Out& out, InstructionId id, std::string_view attributes) {
     const Instruction& it = module_.instructions[id];
     std::array<char, 12> name = {'v'};
     const char* const name_end = std::to_chars(&name[1], name.data() + name.size(), IdOf(id)).ptr;
-    PutBytes(out, Field::kNameFieldNumber, std::string_view(name.data(), name_end - name.data()));
-    PutBytes(out, Field::kOpcodeFieldNumber, it.info().name);
+    WriteBytes(out, Field::kNameFieldNumber, std::string_view(name.data(), name_end - name.data()));
+    WriteBytes(out, Field::kOpcodeFieldNumber, it.info().name);
     const std::string& shape =
         shapes_[it.type->id].empty() ? ShapeBytes(*it.type) : shapes_[it.type->id];
-    PutBytes(out, Field::kShapeFieldNumber, shape);
+    WriteBytes(out, Field::kShapeFieldNumber, shape);
     if (const Builder::Origin& origin = module_.origins[it.origin]; !origin.node.empty()) {
-      PutNested(out, Field::kMetadataFieldNumber, [&](auto& metadata) {
-        PutBytes(metadata, proto::OpMetadata::kOpTypeFieldNumber, origin.op);
-        PutHeader(metadata, proto::OpMetadata::kOpNameFieldNumber,
-                  origin.scope.size() + origin.node.size());
-        metadata.Bytes(origin.scope);
-        metadata.Bytes(origin.node);
+      out.Message(Field::kMetadataFieldNumber, [&](auto& metadata) {
+        WriteBytes(metadata, proto::OpMetadata::kOpTypeFieldNumber, origin.op);
+        WriteBytes(metadata, proto::OpMetadata::kOpNameFieldNumber, origin.scope, origin.node);
       });
     }
-    PutNumber(out, Field::kIdFieldNumber, IdOf(id));
+    WriteNumber(out, Field::kIdFieldNumber, IdOf(id));
     if (it.operand_count != 0) {
-      PutNested(out, Field::kOperandIdsFieldNumber, [&](auto& list) {
-        for (const InstructionId operand : it.operands()) list.Varint(IdOf(operand));
+      out.Message(Field::kOperandIdsFieldNumber, [&](auto& list) {
+        for (const InstructionId operand : it.operands()) list.Number(IdOf(operand));
       });
     }
     for (const ComputationId callee : it.attributes->called) {
-      PutNumber(out, Field::kCalledComputationIdsFieldNumber,
-                positions_[static_cast<size_t>(callee)]);
+      WriteNumber(out, Field::kCalledComputationIdsFieldNumber,
+                  positions_[static_cast<size_t>(callee)]);
     }
-    out.Bytes(attributes);
+    out.Raw(attributes);
     if (it.opcode == kConstant) PutLiteral(out, shape, *it.as<LiteralAttributes>().literal);
   }
 
   template <typename Out>
-  static void PutLiteral(Out& out, std::string_view shape, const Tensor& tensor) {
+  [[gnu::noinline]] static void PutLiteral(Out& out, std::string_view shape, const Tensor& tensor) {
     const ElementEncoding encoding = EncodingOf(tensor.type());
     const auto put_elements = [&](auto& elements) {
-      if (!encoding.is_varint) return elements.Bytes(tensor.bytes());
-      for (int64_t i = 0; i < tensor.size(); ++i) elements.Varint(tensor.Int(i));
+      if (!encoding.is_varint) return elements.Raw(tensor.bytes());
+      for (int64_t i = 0; i < tensor.size(); ++i) elements.Number(tensor.Int(i));
     };
     Counter elements;
     put_elements(elements);
     const auto put_start = [&](auto& literal) {
-      PutBytes(literal, proto::LiteralProto::kShapeFieldNumber, shape);
-      PutHeader(literal, encoding.literal_field, elements.size());
+      WriteBytes(literal, proto::LiteralProto::kShapeFieldNumber, shape);
+      WriteHeader(literal, encoding.literal_field, elements.size());
     };
     Counter start;
     put_start(start);
-    PutHeader(out, Field::kLiteralFieldNumber, start.size() + elements.size());
+    WriteHeader(out, Field::kLiteralFieldNumber, start.size() + elements.size());
     put_start(out);
     put_elements(out);
   }
@@ -353,14 +294,14 @@ class Writer {
 
 }  // namespace
 
-void Module::Serialize(Sink sink) const { Writer(*data_).Write(sink); }
+void Module::Serialize(Sink sink) const {
+  Writer writer(*data_);
+  wire::WriteTo(writer, sink);
+}
 
 std::string Module::Serialize() const {
   Writer writer(*data_);
-  std::string bytes;
-  bytes.reserve(writer.size());
-  writer.Write([&](std::string_view piece) { bytes += piece; });
-  return bytes;
+  return wire::WriteToString(writer, writer.size());
 }
 
 }  // namespace trestle::hlo

@@ -108,6 +108,7 @@ class Frame final : public Lowering {
   }
 
   Operand Load(const Operand& resource) override { return run_.resources.Load(resource); }
+  bool IsSet(const Operand& resource) override { return run_.resources.IsSet(resource); }
   void Store(const Operand& resource, const Operand& state) override {
     run_.resources.Store(resource, state);
   }

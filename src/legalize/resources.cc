@@ -44,6 +44,16 @@ const Operand& Resources::Load(const Operand& resource) const {
   return source.state;
 }
 
+bool Resources::IsSet(const Operand& resource) const {
+  if (Load(resource).kind() == Operand::Kind::kMissing) return false;
+  if (!at(resource).may_be_blank) return true;
+  throw Error(Diagnostic{
+      .cause = Cause::kUnsupported,
+      .message = "the variable is first assigned inside a branch or a loop, so only running could "
+                 "tell whether it has been",
+      .remedy = "assign it beforehand, or keep a flag of your own"});
+}
+
 void Resources::Store(const Operand& resource, const Operand& state) {
   const Resource& target = at(resource);
   if (target.access != Access::kFree) {
@@ -55,6 +65,7 @@ void Resources::Store(const Operand& resource, const Operand& state) {
             listed ? "do not mark it read-only" : "list its VarHandleOp among the variables"});
   }
   resources_[resource.index()].written = true;
+  resources_[resource.index()].may_be_blank &= depth_ > target.depth;
   Set(resource, state);
 }
 
@@ -69,7 +80,9 @@ std::vector<Resources::Change> Resources::Undo(size_t start) {
   std::vector<Change> changes;
   for (; journal_.size() > start; journal_.pop_back()) {
     const auto& [resource, earlier] = journal_.back();
-    const Operand later = std::exchange(resources_[resource.index()].state, earlier);
+    Resource& undone = resources_[resource.index()];
+    const Operand later = std::exchange(undone.state, earlier);
+    undone.may_be_blank |= earlier.kind() == Operand::Kind::kMissing && later != earlier;
     if (!expired(resource)) changes.emplace_back(resource, later);
   }
   const auto index = [](const Change& change) { return change.first.index(); };

@@ -33,6 +33,8 @@ class Resources {
   const Operand& operator[](const Operand& resource) const;
   // Fails for an unlisted variable, of which not even its being set is known.
   const Operand& Load(const Operand& resource) const;
+  // Fails if that depends on a branch or on a loop's trips.
+  bool IsSet(const Operand& resource) const;
   // Fails if the resource may not be written.
   void Store(const Operand& resource, const Operand& state);
   void Set(const Operand& resource, const Operand& state);
@@ -66,6 +68,7 @@ class Resources {
     int depth = 0;
     Access access = Access::kFree;
     bool written = false;
+    bool may_be_blank = false;  // It has been set only inside branches or loops.
   };
 
   const Resource& at(const Operand& resource) const;

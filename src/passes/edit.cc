@@ -45,6 +45,10 @@ void TurnIntoJoin(Graph& graph, NodeId node) {
   graph.RemoveRepeatedControlInputs(node);
 }
 
+NodeId FetchedNode(const Graph& graph, std::string_view fetch) {
+  return graph.FindTensor(fetch.substr(fetch.starts_with('^') ? 1 : 0)).node;
+}
+
 DType TypeOf(const Graph& graph, const Edge& edge) {
   const DType produced = graph.type(edge.source());
   const absl::Span<const DType> taken = graph[edge.to].form().input_types;

@@ -24,6 +24,9 @@ void TurnIntoIdentity(Graph& graph, NodeId node, Port value, DType type);
 // Makes `node` a NoOp. Its control edges stay, and its data inputs become control inputs.
 void TurnIntoJoin(Graph& graph, NodeId node);
 
+// The node of "node", "node:1" or "^node". Throws as Graph::FindTensor does.
+NodeId FetchedNode(const Graph& graph, std::string_view fetch);
+
 // The type of a data edge, from whichever end knows it; else kInvalid.
 DType TypeOf(const Graph& graph, const Edge& edge);
 std::vector<Port> DataInputs(const Graph& graph, NodeId node);

@@ -4,7 +4,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "trestle/attributes.h"
 #include "trestle/graph/device.h"
 #include "trestle/graph/tables.h"
@@ -65,7 +64,11 @@ class Inliner {
     // Forms first, since a malformed device name must fail before anything changes.
     std::vector<const Form*> forms;
     forms.reserve(members.size());
-    for (const NodeId node : members) forms.push_back(&Specialized(body_[node].form()));
+    FormTable<const Form*> specialized;
+    for (const NodeId node : members) {
+      forms.push_back(specialized.Get(body_[node].form(),
+                                      [&](const Form& form) { return &Specialized(form); }));
+    }
     for (size_t i = 0; i < members.size(); ++i) {
       const NodeId node = members[i];
       copy_of_[node] = graph_.CopyNode(body_, node, prefix_ + std::string(body_[node].name()));
@@ -98,8 +101,6 @@ class Inliner {
   }
 
   const Form& Specialized(const Form& form) {
-    const Form*& result = forms_[&form];
-    if (result != nullptr) return *result;
     std::vector<const Attr*> attrs;
     for (const Attr* attr : form.attrs) {
       // Loops of separate calls must not share a frame.
@@ -112,8 +113,7 @@ class Inliner {
     for (const Attr* attr : options_.inherited) {
       if (FindAttr(form.attrs, attr->key()) == nullptr) attrs.push_back(attr);
     }
-    result = &graph_.MakeForm(form.op, attrs, DeviceUnder(form, device_));
-    return *result;
+    return graph_.MakeForm(form.op, attrs, DeviceUnder(form, device_));
   }
 
   // A form for the nodes that stand for the call's two ends.
@@ -217,8 +217,6 @@ class Inliner {
   const Graph& body_;
   NodeTable<NodeId> copy_of_;
   NodeTable<Port> argument_of_;
-  // Not a FormTable, whose size follows the whole graph's forms.
-  absl::flat_hash_map<const Form*, const Form*> forms_;
   std::vector<NodeId> added_;
 };
 

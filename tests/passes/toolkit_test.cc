@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <ctime>
 #include <random>
 #include <set>
 #include <string>
@@ -257,27 +258,42 @@ void ExpectEveryPassToTake(const Graph& graph, Port last, std::string_view shape
   EXPECT_EQ(run({"auto-cluster"}).num_nodes(), graph.num_nodes());
 }
 
+// Ten times the size takes a quadratic step a hundred times as long. Caches account for some.
+void ExpectLinear(int size, void (*work)(int)) {
+  const auto cost = [&](int scaled) {
+    const std::clock_t start = std::clock();
+    work(scaled);
+    return std::clock() - start;
+  };
+  const std::clock_t small = cost(size / kScale / 10);
+  EXPECT_LT(cost(size / kScale), 40 * small);
+}
+
 TEST(Scale, AChainOfAMillionNodes) {
-  Graph graph;
-  Sketch s(graph);
-  std::vector<Port> chain = {s.Vector({2, 3})};
-  for (int i = 0; i < 1'000'000 / kScale; ++i) chain.push_back(s.Op("Neg", {chain.back()}));
-  const Port last = s.Op("Reshape", {s.Feed("x", {}), chain.back()});
-  Mark(graph, chain);
-  ExpectEveryPassToTake(graph, last, "[2,3]");
+  ExpectLinear(1'000'000, [](int length) {
+    Graph graph;
+    Sketch s(graph);
+    std::vector<Port> chain = {s.Vector({2, 3})};
+    for (int i = 0; i < length; ++i) chain.push_back(s.Op("Neg", {chain.back()}));
+    const Port last = s.Op("Reshape", {s.Feed("x", {}), chain.back()});
+    Mark(graph, chain);
+    ExpectEveryPassToTake(graph, last, "[2,3]");
+  });
 }
 
 TEST(Scale, ANodeWithAHundredThousandInputs) {
-  Graph graph;
-  Sketch s(graph);
-  const Port x = s.Feed("x", Dims{4});
-  std::vector<Port> terms(100'000 / kScale);
-  std::ranges::generate(terms, [&] { return s.Op("Neg", {x}); });
-  const Port sum = s.ListOp("AddN", terms);
-  for (const Port term : terms) graph.AddControlEdge(term.node, sum.node);
-  terms.push_back(sum);
-  Mark(graph, terms);
-  ExpectEveryPassToTake(graph, sum, "[4]");
+  ExpectLinear(100'000, [](int inputs) {
+    Graph graph;
+    Sketch s(graph);
+    const Port x = s.Feed("x", Dims{4});
+    std::vector<Port> terms(inputs);
+    std::ranges::generate(terms, [&] { return s.Op("Neg", {x}); });
+    const Port sum = s.ListOp("AddN", terms);
+    for (const Port term : terms) graph.AddControlEdge(term.node, sum.node);
+    terms.push_back(sum);
+    Mark(graph, terms);
+    ExpectEveryPassToTake(graph, s.Op("Abs", {sum}), "[4]");
+  });
 }
 
 }  // namespace

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import tensorflow as tf
 from harness import Fn, Op, Var, ints, normal, table, uniform
+from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry
 
 raw = tf.raw_ops
@@ -51,6 +52,38 @@ test_variables = table(
             for op in ("VariableShape", "VarIsInitializedOp", "DisableCopyOnRead")
         ),
         *(row for name in OPTIMIZERS.split() for row in optimizer_steps(name)),
+    ]
+)
+
+
+def is_set_after(assign):
+    """Whether a fresh variable is set, once `assign` has had the chance to set it."""
+
+    def function(flag):
+        handle = raw.VarHandleOp(shape=[], shared_name=context.anonymous_name(), dtype=tf.float32)
+        assign(flag, lambda: raw.AssignVariableOp(resource=handle, value=0.0))
+        return raw.VarIsInitializedOp(resource=handle)
+
+    return tf.function(function, autograph=False)
+
+
+def on_one_branch(flag, assign):
+    tf.cond(flag, lambda: (assign(), 0)[1], lambda: 1)
+
+
+def in_a_loop(flag, assign):
+    tf.while_loop(lambda go: go, lambda _: [(assign(), False)[1]], [flag])
+
+
+test_whether_a_variable_is_set = table(
+    [
+        Fn(is_set_after(assign), np.bool_(False), **options)
+        for assign, options in [
+            (lambda *_: None, {}),
+            (lambda *given: (on_one_branch(*given), given[1]()), {}),
+            (on_one_branch, {"refused": "only running could tell"}),
+            (in_a_loop, {"refused": "only running could tell"}),
+        ]
     ]
 )
 

@@ -35,6 +35,9 @@ struct ModelOptions : ReadOptions {
   // Picks the graph of a SavedModel that has exactly these. Without any: the only graph, or else
   // the one that is tagged just "serve".
   std::vector<std::string> tags;
+  // Has ReadModelFile map the file in place of copying it. Nothing may then write into that file
+  // while the graph, a copy of it or a module from it lives; replacing it by a rename is safe.
+  bool map_file = false;
 };
 
 // Reads whichever of the formats the bytes are in. Custom ops get their signatures from the

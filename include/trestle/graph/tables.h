@@ -68,27 +68,57 @@ class PortTable {
   std::vector<T> items_;
 };
 
-// Remembers one answer for each form. A reference lasts until the next call.
+// A hash table from a form's id to a number. An id is its own hash, so forms that were made one
+// after another, and are mostly met in that order, lie side by side.
+class FormPlaces {
+ public:
+  static constexpr uint32_t kAbsent = UINT32_MAX;
+
+  uint32_t Find(uint32_t id) const { return slots_[Probe(id)].place; }
+  void Add(uint32_t id, uint32_t place);
+
+ private:
+  struct Slot {
+    uint32_t id = 0;
+    uint32_t place = kAbsent;
+  };
+
+  size_t Probe(uint32_t id) const {
+    const size_t mask = slots_.size() - 1;
+    size_t at = id & mask;
+    // Steps of one would walk the length of a run of ids.
+    while (slots_[at].id != id && slots_[at].place != kAbsent) {
+      at = (at + (((id * uint64_t{0x9E3779B97F4A7C15}) >> 32) | 1)) & mask;
+    }
+    return at;
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(64);
+  size_t used_ = 0;
+};
+
+// Remembers one answer for each form. Its size follows the forms that it is asked about, not those
+// of the whole graph. A reference lasts until the next call.
 template <typename T>
 class FormTable {
  public:
   template <typename Compute>
   const T& Get(const Form& form, Compute&& compute) {
-    if (form.id >= slots_.size()) slots_.resize((form.id * size_t{2}) + 64, kEmpty);
-    if (slots_[form.id] == kEmpty) {
-      T answer = std::forward<Compute>(compute)(form);
-      slots_[form.id] = static_cast<uint32_t>(answers_.size());
-      answers_.push_back({std::move(answer)});
+    uint32_t place = places_.Find(form.id);
+    if (place == FormPlaces::kAbsent) [[unlikely]] {
+      Item item{std::forward<Compute>(compute)(form)};
+      place = static_cast<uint32_t>(answers_.size());
+      answers_.push_back(std::move(item));
+      places_.Add(form.id, place);
     }
-    return answers_[slots_[form.id]].value;
+    return answers_[place].value;
   }
 
  private:
   struct Item {
     T value;
   };
-  static constexpr uint32_t kEmpty = UINT32_MAX;
-  std::vector<uint32_t> slots_;
+  FormPlaces places_;
   std::vector<Item> answers_;
 };
 

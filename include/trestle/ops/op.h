@@ -199,6 +199,8 @@ class Lowering : public Op {
   void Write(int input, hlo::Value value);
   // The same for any resource. One that was never set gives kMissing.
   virtual Operand Load(const Operand& resource) = 0;
+  // Fails where only running could tell.
+  virtual bool IsSet(const Operand& resource) = 0;
   virtual void Store(const Operand& resource, const Operand& state) = 0;
   // A resource of this node's own. With a `name`, one for each (owner, name), made on first use;
   // a name without an owner is that of a shared variable.

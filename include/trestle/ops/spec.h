@@ -82,7 +82,8 @@ struct OpSpec {
   // Inputs that the lowering needs at compile time.
   InputSet constant_inputs;
   // Inputs that place a window. It takes them at run time if the window's size is known without
-  // them, and refuses otherwise; so whoever can supply them at compile time should.
+  // them, and refuses otherwise; so whoever can supply them at compile time should. One
+  // that is among `constant_inputs` too may get by with a bound.
   InputSet offset_inputs;
   // Inputs of which it reads only the shape.
   InputSet shape_inputs;

@@ -79,7 +79,7 @@ constexpr OpSpec kOps[] = {
      .traits = kReadsResource,
      .shape = ScalarOutputs,
      .lower = [](Lowering& op) -> Results {
-       return op.builder().Scalar(kBool, op.Load(op.operand(0)).kind() != Operand::Kind::kMissing);
+       return op.builder().Scalar(kBool, op.IsSet(op.operand(0)));
      }},
     {.name = "DisableCopyOnRead",
      .tier = kFallback,

@@ -324,7 +324,7 @@ void BindClusters(Program& program) {
     absl::flat_hash_set<NodeId> fetched;
     if (&graph == &program.graph) {
       for (const std::string& fetch : program.options.interface.fetches) {
-        fetched.insert(graph.FindTensor(fetch).node);
+        fetched.insert(FetchedNode(graph, fetch));
       }
       for (const Interface::Feed& feed : program.options.interface.feeds) {
         fed.insert(graph.FindTensor(feed.tensor).node);

@@ -73,7 +73,7 @@ class Former {
       throw Error(graph.Blame(node, Cause::kUnsupported, "a part of a TPU cluster cannot be fed"));
     }
     for (const std::string& fetch : program_.options.interface.fetches) {
-      const NodeId node = graph.FindTensor(fetch).node;
+      const NodeId node = FetchedNode(graph, fetch);
       if (!vanishes(node)) continue;
       const std::string_view name = graph[node].name();
       const absl::Span<const DType> types = graph[node].form().output_types;
@@ -182,7 +182,7 @@ class Former {
     std::vector<NodeId> roots;
     if (graph.function_name().empty()) {
       for (const std::string& fetch : program_.options.interface.fetches) {
-        roots.push_back(graph.FindTensor(fetch).node);
+        roots.push_back(FetchedNode(graph, fetch));
       }
     } else {
       roots = FunctionRoots(graph.GetFunction(graph.function_name()));

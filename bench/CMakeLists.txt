@@ -41,6 +41,8 @@ trestle_use_tensorflow(tensorflow_jobs)
 file(GLOB their_abseil ${tensorflow_prefix}/lib/libabsl_*.so)
 target_link_libraries(tensorflow_jobs PRIVATE
   ${tensorflow_prefix}/lib/libprotobuf.so ${their_abseil} ${tensorflow_prefix}/lib/libstdc++.so.6)
+# So that the search path also serves what those libraries need.
+target_link_options(tensorflow_jobs PRIVATE LINKER:--disable-new-dtags)
 
 foreach(target make_case floor trestle_jobs)
   trestle_warnings(${target})

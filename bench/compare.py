@@ -42,11 +42,12 @@ class Cost:
 def run_process(command: Sequence[str | Path], output: Path | None = None) -> Cost:
     """The fastest of several runs, from start to exit."""
     costs: list[Cost] = []
+    quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
     while len(costs) < 3 or sum(cost.seconds for cost in costs) < 0.3:
         if output:
             output.unlink(missing_ok=True)  # Freeing an old file's pages is no part of the job.
         start = time.perf_counter()
-        child = os.posix_spawn(command[0], list(command), os.environ)
+        child = os.posix_spawn(command[0], list(command), os.environ, file_actions=quiet)
         _, status, usage = os.wait4(child, 0)
         costs.append(Cost(time.perf_counter() - start, usage.ru_maxrss * 1024))
         if status:
@@ -126,7 +127,10 @@ class Case:
             command = list(map(str, [program, JOBS[self.job][0], self.folder, self.graph]))
             try:
                 done = subprocess.run(command, capture_output=True, text=True, timeout=patience)
-                kept.write_text(done.stdout if done.returncode == 0 else "fails")
+                if done.returncode:
+                    print(f"TensorFlow, on {self.name}: {done.stderr[-500:]}", file=sys.stderr)
+                    return "fails"
+                kept.write_text(done.stdout)
             except subprocess.TimeoutExpired:
                 kept.write_text(f"over {patience:.0f} s")
         lines = kept.read_text()

@@ -24,7 +24,7 @@ class Maker {
  public:
   Maker(Layout layout, Marks marks) : layout_(layout), marks_(marks) {}
 
-  Graph Make(int64_t nodes) && {
+  const Graph& Make(int64_t nodes) {
     const Port x = AddFeed("x");
     std::vector<Port> ends = {x};
     if (layout_ != Layout::kClusters) OpenCluster();
@@ -36,7 +36,7 @@ class Maker {
     const Port sum =
         Add(graph_, "sum", "AddN", ends, {Floats(), {"N", AttrValue::Int(std::ssize(ends))}});
     graph_.AddNode("y", "Identity", {cluster_ == nullptr ? sum : Leave(sum)}, {Floats()});
-    return std::move(graph_);
+    return graph_;
   }
 
   int64_t size() const { return static_cast<int64_t>(graph_.num_nodes()) + in_functions_; }
@@ -123,7 +123,8 @@ class Maker {
   Port AddCluster(Port x) {
     OpenCluster();
     const Port y = AddLayer(graph_, AddLayer(graph_, x));
-    if (cluster_ != nullptr) return Leave(y);
+    if (cluster_ != nullptr)
+      return {graph_.AddNode(Name("between"), "Identity", {Leave(y)}, {Floats()})};
     // Auto-clustering cannot cross a string.
     const Port text = Apply(graph_, "AsString", {y});
     return {graph_.AddNode(Name("number"), "StringToNumber", {text})};
@@ -143,8 +144,9 @@ class Maker {
   Port AddStep(Port x) {
     switch (layout_) {
       case Layout::kCalls:
-        ++layer_;
-        return AddCall(graph_, in_functions_ == 0 ? AddFunction(1) : "layer", x);
+        if (layer_++ == 0) return AddCall(graph_, AddFunction(1), x);
+        in_functions_ += static_cast<int64_t>(graph_.GetFunction("layer").body.num_nodes());
+        return AddCall(graph_, "layer", x);
       case Layout::kFunctions:
         return AddCall(graph_, AddFunction(1), x);
       case Layout::kNested:
@@ -195,12 +197,8 @@ std::vector<std::string> TpuHosts(int cores) {
 }  // namespace
 
 Sample MakeSample(Layout layout, int64_t nodes, Marks marks) {
-  const Graph graph = Maker(layout, marks).Make(nodes);
-  Sample sample{
-      OrThrow(WriteGraph(graph)), static_cast<int64_t>(graph.num_nodes()), {"/device:CPU:0"}};
-  for (const Function* function : graph.functions()) {
-    sample.nodes += static_cast<int64_t>(function->body.num_nodes());
-  }
+  Maker maker(layout, marks);
+  Sample sample{OrThrow(WriteGraph(maker.Make(nodes))), maker.size(), {"/device:CPU:0"}};
   if (layout == Layout::kReversed) sample.graph_def = WithFieldsReversed(sample.graph_def);
   if (marks == Marks::kTpu) sample.devices = TpuHosts(layout == Layout::kReplicas ? kReplicas : 1);
   return sample;

@@ -33,7 +33,7 @@ enum class Marks : uint8_t {
 
 struct Sample {
   std::string graph_def;
-  int64_t nodes = 0;  // With those of its functions.
+  int64_t nodes = 0;  // As if each call were inlined.
   std::vector<std::string> devices;
 };
 

@@ -36,7 +36,7 @@ install_packages() {
 
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache libabsl-dev libprotobuf-dev protobuf-compiler \
-    libprotozero-dev libfmt-dev libcli11-dev "$@"
+    libprotozero-dev libxxhash-dev libfmt-dev libcli11-dev "$@"
   use_ninja_and_ccache
 }
 

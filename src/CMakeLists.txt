@@ -6,7 +6,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${rooms})
 add_library(trestle_internal INTERFACE)
 target_include_directories(trestle_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(trestle_internal SYSTEM INTERFACE
-  ${PROJECT_BINARY_DIR}/proto ${PROTOZERO_INCLUDE_DIR})
+  ${PROJECT_BINARY_DIR}/proto ${PROTOZERO_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
 
 add_library(trestle STATIC ${sources} $<TARGET_OBJECTS:trestle_proto>)
 add_library(trestle::trestle ALIAS trestle)
@@ -29,8 +29,13 @@ set_source_files_properties(
   graph/walk.cc graph/writer.cc passes/encapsulate.cc passes/outside/schedule.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # And next to none in these.
-file(GLOB cold_sources CONFIGURE_DEPENDS
-  cli/*.cc tools/check.cc tools/draw.cc ops/host/*.cc ops/image/*.cc ops/quantize/*.cc ops/xla/*.cc)
+file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS
+  cli/*.cc tools/*.cc ops/*.cc legalize/gradient*.cc hlo/dynamic.cc hlo/print.cc)
+set(everyday_ops control/.* state/variable array/fill array/join array/measure array/reshape
+  array/slice linalg/einsum linalg/matmul math/activations math/binary math/reduce math/unary
+  nn/classify nn/convolution nn/normalize nn/window common_shapes op registry)
+list(JOIN everyday_ops | everyday_ops)
+list(FILTER cold_sources EXCLUDE REGEX "/ops/(${everyday_ops}).cc$|/tools/interface.cc$")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)

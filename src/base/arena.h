@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "absl/types/span.h"
+#include "base/pages.h"
 
 namespace trestle {
 
@@ -38,7 +39,7 @@ class Arena {
   std::string_view Keep(std::string_view text) { return {Copy(text).data(), text.size()}; }
 
  private:
-  std::pmr::monotonic_buffer_resource memory_{size_t{16} << 10};
+  std::pmr::monotonic_buffer_resource memory_{size_t{16} << 10, HugePageResource()};
 };
 
 }  // namespace trestle

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <cstddef>
+#include <memory_resource>
 
 namespace trestle {
 
 // Asks for huge pages behind memory that is about to be filled. It ignores a small range.
 void PreferHugePages(const void* start, size_t size);
+
+// The heap, with that request made for each block.
+std::pmr::memory_resource* HugePageResource();
 
 // For a std::string or a std::vector.
 template <typename Container>

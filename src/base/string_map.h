@@ -1,18 +1,21 @@
 // Hash tables keyed by std::string_view, which some builds of Abseil hash slowly or not at all.
 #pragma once
 
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/hash/hash.h"
-#include "absl/strings/string_view.h"
+#include "base/hash.h"
 
 namespace trestle {
 
 struct StringHash {
   size_t operator()(std::string_view text) const {
-    return absl::Hash<absl::string_view>()(absl::string_view(text.data(), text.size()));
+    // The address differs from run to run, so a file cannot be made whose names all collide.
+    static constexpr char kSomewhere = 0;
+    return Fingerprint(text, std::bit_cast<uintptr_t>(&kSomewhere));
   }
 };
 

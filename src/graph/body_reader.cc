@@ -21,25 +21,25 @@ bool IsControl(std::string_view input) { return input.starts_with('^'); }
 }  // namespace
 
 size_t FormCache::Hash::operator()(const Key& key) const {
-  const StringHash hash;
-  return hash(key.attr_fields) ^ (hash(key.op) * 3) ^
-         (key.device.empty() ? 0 : hash(key.device) * 5);
+  const size_t rest =
+      StringHash()(key.op) + (key.device.empty() ? 0 : StringHash()(key.device) * 3);
+  return StringHash()(key.attr_fields) ^ (rest * 5);
 }
 
-const Form& FormCache::Get(const Key& key) {
-  if (key.attr_fields.size() > kLargestCachedAttrs) return Decode(key);
+const Form& FormCache::Get(Graph& graph, const Key& key) {
+  if (key.attr_fields.size() > kLargestCachedAttrs) return Decode(graph, key);
   const Form*& form = forms_[key];
-  if (form == nullptr) form = &Decode(key);
+  if (form == nullptr) form = &Decode(graph, key);
   return *form;
 }
 
-const Form& FormCache::Decode(const Key& key) {
-  Context& context = GraphWire::context(graph_);
+const Form& FormCache::Decode(Graph& graph, const Key& key) {
+  Context& context = GraphWire::context(graph);
   absl::InlinedVector<const Attr*, 12> attrs;
   for (wire::Reader reader(key.attr_fields); reader.Next();) {
     if (reader.key() == wire::Bytes(NodeDef::kAttrFieldNumber)) {
       const Attr& attr = context.InternAttr(reader.Bytes(), /*lasting=*/true);
-      attrs.push_back(bindings_.empty() ? &attr : &Bind(attr));
+      attrs.push_back(bindings_.empty() ? &attr : &Bind(graph, attr));
     } else {
       reader.skip();
     }
@@ -47,21 +47,21 @@ const Form& FormCache::Decode(const Key& key) {
   return context.NewForm(key.op, key.device, attrs);
 }
 
-const Attr& FormCache::Bind(const Attr& attr) {
+const Attr& FormCache::Bind(Graph& graph, const Attr& attr) {
   if (attr.kind() == Attr::Kind::kPlaceholder) {
     const Attr* bound = FindAttr(bindings_, attr.placeholder());
-    return bound == nullptr ? attr : graph_.MakeAttr(attr.key(), AttrValue::CopyOf(*bound));
+    return bound == nullptr ? attr : graph.MakeAttr(attr.key(), AttrValue::CopyOf(*bound));
   }
   if (attr.callees().empty()) return attr;
   std::vector<FunctionName> callees;
   for (const FunctionName& callee : attr.callees()) {
-    const auto attrs = GraphWire::context(graph_).arena().Copy(callee.attrs);
-    for (const Attr*& each : attrs) each = &Bind(*each);
+    const auto attrs = GraphWire::context(graph).arena().Copy(callee.attrs);
+    for (const Attr*& each : attrs) each = &Bind(graph, *each);
     callees.push_back({callee.name, attrs});
   }
-  return graph_.MakeAttr(attr.key(), attr.is_list()
-                                         ? AttrValue::Functions(callees)
-                                         : AttrValue::Function(callees[0].name, callees[0].attrs));
+  return graph.MakeAttr(attr.key(), attr.is_list()
+                                        ? AttrValue::Functions(callees)
+                                        : AttrValue::Function(callees[0].name, callees[0].attrs));
 }
 
 NodeId BodyReader::AddArgument(std::string_view name, const Form& form) {
@@ -107,7 +107,7 @@ void BodyReader::ReadNode(std::string_view node_def) {
   }
 
   const uint32_t hash = GraphWire::ExpectName(graph_, name);
-  const NodeId node = AddNode(name, hash, forms_.Get(key), num_data_inputs);
+  const NodeId node = AddNode(name, hash, forms_.Get(graph_, key), num_data_inputs);
   if (!other_fields.empty())
     GraphWire::MutableExtra(graph_, node).fields = graph_.Keep(other_fields);
   int position = 0;
@@ -123,7 +123,10 @@ void BodyReader::NameArguments(std::string_view name, std::vector<NodeId> argume
 }
 
 void BodyReader::Connect(EdgeId edge, std::string_view source) {
-  if (!TryConnect(edge, source)) pending_.push_back({edge, source});
+  // In a file whose nodes mostly come before their inputs, looking now would be in vain.
+  constexpr size_t kSample = 256;
+  const bool inputs_come_later = pending_.size() > kSample + (Index(edge) / 2);
+  if (inputs_come_later || !TryConnect(edge, source)) pending_.push_back({edge, source});
 }
 
 void BodyReader::Finish() {
@@ -136,14 +139,17 @@ void BodyReader::Finish() {
   if (!missing.empty()) throw Error(std::move(missing));
 }
 
-NodeId BodyReader::FindNode(std::string_view name) const {
-  // Most inputs are among the last few nodes, where finding them takes no hash and no cache miss.
-  constexpr size_t kRecent = 4;
+NodeId BodyReader::FindNode(std::string_view name, EdgeId use) const {
+  // Most inputs lie beside their user, where finding them takes no hash and no cache miss.
+  constexpr size_t kNear = 4;
+  const size_t user = Index(graph_[use].to);
   const size_t limit = graph_.node_limit();
-  for (size_t back = 2; back <= std::min(limit, kRecent + 1); ++back) {
-    const auto node = static_cast<NodeId>(limit - back);
-    const std::string_view recent = graph_[node].name();
-    if (recent.size() == name.size() && recent.back() == name.back() && recent == name) return node;
+  for (size_t away = 1; away <= kNear; ++away) {
+    const size_t place = user + 1 == limit ? user - away : user + away;
+    if (place >= limit) break;
+    const auto node = static_cast<NodeId>(place);
+    const std::string_view near = graph_[node].name();
+    if (near.size() == name.size() && near.back() == name.back() && near == name) return node;
   }
   return graph_.Find(name);
 }
@@ -153,10 +159,10 @@ bool BodyReader::TryConnect(EdgeId edge, std::string_view source) {
   if (IsControl(source)) {
     port.node = graph_.Find(source.substr(1));
   } else if (!graph_.function_name().empty()) {
-    port = FindInFunction(source);
+    port = FindInFunction(source, edge);
   } else {
     const SplitName split = SplitTensorName(source);
-    port = {FindNode(split.node), split.index};
+    port = {FindNode(split.node, edge), split.index};
     if (split.has_index && split.index == 0) {
       std::vector<bool>& spells_zero = GraphWire::spells_zero(graph_);
       if (Index(edge) >= spells_zero.size()) spells_zero.resize((Index(edge) + size_t{1}) * 2);
@@ -168,7 +174,7 @@ bool BodyReader::TryConnect(EdgeId edge, std::string_view source) {
 }
 
 // Takes "argument", "list:1", "node:output:1", and "node:output" for its first tensor.
-Port BodyReader::FindInFunction(std::string_view source) {
+Port BodyReader::FindInFunction(std::string_view source, EdgeId use) {
   const SplitName split = SplitTensorName(source);
   const size_t colon = split.node.rfind(':');
   if (colon == std::string_view::npos) {
@@ -177,7 +183,7 @@ Port BodyReader::FindInFunction(std::string_view source) {
     }
     return {graph_.Find(split.node), split.index};
   }
-  const NodeId node = FindNode(split.node.substr(0, colon));
+  const NodeId node = FindNode(split.node.substr(0, colon), use);
   if (node == kNoNode) return {};
   const int number = OutputNumber(node, split.node.substr(colon + 1), split.index, source);
   return number < 0 ? Port{} : Port{node, number};

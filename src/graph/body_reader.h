@@ -21,18 +21,18 @@ class FormCache {
   };
 
   // With `bindings`, attributes that are placeholders take those values.
-  explicit FormCache(Graph& graph, Attrs bindings = {}) : graph_(graph), bindings_(bindings) {}
-  const Form& Get(const Key& key);
+  explicit FormCache(Attrs bindings = {}) : bindings_(bindings) {}
+  // Every `graph` must share one library.
+  const Form& Get(Graph& graph, const Key& key);
 
  private:
   struct Hash {
     size_t operator()(const Key& key) const;
   };
 
-  const Form& Decode(const Key& key);
-  const Attr& Bind(const Attr& attr);
+  const Form& Decode(Graph& graph, const Key& key);
+  const Attr& Bind(Graph& graph, const Attr& attr);
 
-  Graph& graph_;
   Attrs bindings_;
   absl::flat_hash_map<Key, const Form*, Hash> forms_;
 };
@@ -58,9 +58,9 @@ class BodyReader {
   };
 
   NodeId AddNode(std::string_view name, uint32_t hash, const Form& form, int num_inputs);
-  NodeId FindNode(std::string_view name) const;
+  NodeId FindNode(std::string_view name, EdgeId use) const;
   bool TryConnect(EdgeId edge, std::string_view source);
-  Port FindInFunction(std::string_view source);
+  Port FindInFunction(std::string_view source, EdgeId use);
   int OutputNumber(NodeId node, std::string_view output, int position, std::string_view spelling);
 
   Graph& graph_;

@@ -4,7 +4,9 @@
 
 #include "base/wire.h"
 #include "graph/attr_wire.h"
+#include "graph/body_reader.h"
 #include "graph/form.h"
+#include "graph/reader.h"
 #include "graph/signature_table.h"
 #include "trestle/graph.pb.h"
 
@@ -15,6 +17,8 @@ using AttrList = absl::InlinedVector<const Attr*, 12>;
 
 // Larger ones are mostly weights, which seldom repeat and would be slow to hash.
 constexpr size_t kLargestSharedAttr = 1024;
+// There, nodes with equal attributes have been given one form already.
+constexpr size_t kLargestSharedInFile = 64;
 
 bool KeyBefore(const Attr* a, const Attr* b) { return a->key() < b->key(); }
 
@@ -42,14 +46,17 @@ Context::Context() : storage_(std::make_shared<Storage>()) {}
 
 Context::Context(const Context& other)
     : storage_(std::make_shared<Storage>()),
-      next_form_id_(other.next_form_id_),
       rest_(other.rest_),
       added_op_defs_(other.added_op_defs_) {
+  const std::scoped_lock lock(other.reading_);
+  next_form_id_ = other.next_form_id_;  // NOLINT(*-prefer-member-initializer): needs the lock.
   KeepAlive(other.storage_);
   for (const auto& entry : other.entries_) {
     if (entry) CopyEntry(*entry, entry->function.name);
   }
 }
+
+Context::~Context() = default;
 
 std::string_view Context::InternString(std::string_view text) {
   if (const auto found = strings_.find(text); found != strings_.end()) return found->second;
@@ -59,7 +66,7 @@ std::string_view Context::InternString(std::string_view text) {
 }
 
 const Attr& Context::InternAttr(std::string_view entry, bool lasting) {
-  const bool shared = entry.size() <= kLargestSharedAttr;
+  const bool shared = entry.size() <= (lasting ? kLargestSharedInFile : kLargestSharedAttr);
   if (shared) {
     if (const auto found = attrs_.find(entry); found != attrs_.end()) return *found->second;
   }
@@ -83,14 +90,11 @@ void Context::AddSignatures(std::string_view op_list) {
 const Signature* Context::OpSignature(std::string_view op) {
   const auto [slot, is_new] = signatures_.try_emplace(op, nullptr);
   if (!is_new) return slot->second;
-  std::optional<std::string_view> op_def = BuiltInOpDef(op);
-  if (const auto added = added_op_defs_.find(op); !op_def && added != added_op_defs_.end()) {
-    op_def = added->second;
-  }
-  if (!op_def) return nullptr;
-  Signature& signature = DecodeSignature(*op_def, arena());
-  signature.name = op;
-  return slot->second = &signature;
+  slot->second = BuiltInSignature(op);
+  if (slot->second != nullptr) return slot->second;
+  const auto added = added_op_defs_.find(op);
+  if (added == added_op_defs_.end()) return nullptr;
+  return slot->second = &DecodeSignature(added->second, arena());
 }
 
 const Signature& Context::SignatureOf(const LibraryEntry& entry) {
@@ -186,10 +190,25 @@ LibraryEntry* Context::FindEntry(std::string_view name) const {
   return found == entry_positions_.end() ? nullptr : entries_[found->second].get();
 }
 
+const Function& Context::WithBody(LibraryEntry& entry) {
+  if (!entry.unread) return entry.function;
+  const std::scoped_lock lock(reading_);
+  if (!forms_of_bodies_) forms_of_bodies_ = std::make_unique<FormCache>();
+  if (entry.unread) ReadFunctionBody(entry, *forms_of_bodies_);
+  entry.unread = false;
+  return entry.function;
+}
+
+void Context::BeforeChanging(const LibraryEntry& entry) {
+  if (entry.original.empty() || std::exchange(all_read_, true)) return;
+  for (const auto& each : entries_) {
+    if (each) WithBody(*each);
+  }
+}
+
 LibraryEntry& Context::AddEntry(std::string_view name) {
   entry_positions_[name] = entries_.size();
-  return *entries_.emplace_back(
-      std::make_unique<LibraryEntry>(LibraryEntry{.function = {name, Graph(this, name)}}));
+  return *entries_.emplace_back(std::make_unique<LibraryEntry>(Function{name, Graph(this, name)}));
 }
 
 LibraryEntry& Context::CopyEntry(const LibraryEntry& original, std::string_view name) {
@@ -203,6 +222,8 @@ LibraryEntry& Context::CopyEntry(const LibraryEntry& original, std::string_view 
   to.attrs = from.attrs;
   to.stateful = from.stateful;
   copy.problem = original.problem;
+  copy.past_limit = original.past_limit;
+  copy.unread = original.unread.load();
   copy.other_signature_fields = original.other_signature_fields;
   copy.other_fields = original.other_fields;
   if (name == from.name) {
@@ -213,14 +234,17 @@ LibraryEntry& Context::CopyEntry(const LibraryEntry& original, std::string_view 
 }
 
 void Context::RemoveEntry(std::string_view name) {
-  if (const auto removed = entry_positions_.extract(name)) entries_[removed.mapped()].reset();
+  const LibraryEntry* entry = FindEntry(name);
+  if (entry == nullptr) return;
+  BeforeChanging(*entry);
+  entries_[entry_positions_.extract(name).mapped()].reset();
 }
 
 std::string_view Context::UniqueFunctionName(std::string_view name) {
   const std::string_view stem = InternString(name);
   std::string unique(stem);
   // A function may not share an op's name either.
-  while (FindEntry(unique) != nullptr || BuiltInOpDef(unique)) {
+  while (FindEntry(unique) != nullptr || BuiltInSignature(unique) != nullptr) {
     unique = Format("{}_{}", stem, ++function_suffixes_[stem]);
   }
   return InternString(unique);

@@ -1,8 +1,10 @@
 // What a graph shares with the bodies of its functions.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,15 +17,21 @@
 
 namespace trestle {
 
+class FormCache;
+
 // FunctionDef.resource_arg_unique_id, as an attribute of the argument.
 inline constexpr std::string_view kResourceIdAttr = "_resource_arg_unique_id";
 
 // A function, with the parts of its FunctionDef that Function does not show.
 struct LibraryEntry {
+  explicit LibraryEntry(Function empty) : function(std::move(empty)) {}
+
   Function function;
   std::string_view original;             // The FunctionDef as read; empty once it is edited.
   const Signature* signature = nullptr;  // Likewise.
   std::string problem;                   // Why the body was not read, if so.
+  bool past_limit = false;
+  std::atomic<bool> unread = false;  // A body is read when it is first asked for.
   std::string_view other_signature_fields;
   std::string_view other_fields;
 };
@@ -38,7 +46,7 @@ class Context {
   Context& operator=(const Context&) = delete;
   Context(Context&&) = delete;
   Context& operator=(Context&&) = delete;
-  ~Context() = default;
+  ~Context();
 
   Arena& arena() { return storage_->arena; }
   void KeepAlive(std::shared_ptr<const void> owner) {
@@ -60,7 +68,12 @@ class Context {
   // `op_list` is a serialized OpList that outlives the context.
   void AddSignatures(std::string_view op_list);
 
+  // Its body may be unread.
   LibraryEntry* FindEntry(std::string_view name) const;
+  // Threads that only read the graph may call this at once.
+  const Function& WithBody(LibraryEntry& entry);
+  // Must precede a change to the entry, since unread bodies may call it as the file has it.
+  void BeforeChanging(const LibraryEntry& entry);
   // `name` is new, and outlives the context.
   LibraryEntry& AddEntry(std::string_view name);
   LibraryEntry& CopyEntry(const LibraryEntry& original, std::string_view name);
@@ -97,6 +110,10 @@ class Context {
   StringMap<std::string_view> added_op_defs_;
   std::vector<std::unique_ptr<LibraryEntry>> entries_;
   StringMap<size_t> entry_positions_;
+
+  mutable std::mutex reading_;
+  std::unique_ptr<FormCache> forms_of_bodies_;
+  bool all_read_ = false;
 
   StringMap<int> function_suffixes_;
   StringMap<std::string_view> strings_;

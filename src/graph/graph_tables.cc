@@ -4,13 +4,16 @@
 #include <string>
 #include <utility>
 
+#include "base/pages.h"
+
 namespace trestle {
 
 void Graph::Tables::ReserveNames(size_t count) {
   if (count * 3 < names.size() * 2) return;
-  const std::vector<NameSlot> old =
-      std::exchange(names, std::vector<NameSlot>(std::bit_ceil((count * 3 / 2) + 2)));
-  const size_t mask = names.size() - 1;
+  const std::vector<NameSlot> old = std::exchange(names, {});
+  const size_t mask = std::bit_ceil((count * 3 / 2) + 2) - 1;
+  ReserveHuge(names, mask + 1);
+  names.resize(mask + 1);
   for (const NameSlot slot : old) {
     if (slot.node == kNoNode) continue;
     size_t at = slot.hash & mask;

@@ -19,19 +19,22 @@ std::string SignatureName(std::string_view name) {
 }  // namespace
 
 const Function* Graph::FindFunction(std::string_view name) const {
-  const LibraryEntry* entry = context_->FindEntry(name);
-  return entry == nullptr ? nullptr : &entry->function;
+  LibraryEntry* entry = context_->FindEntry(name);
+  return entry == nullptr ? nullptr : &context_->WithBody(*entry);
 }
 
 const Function& Graph::GetFunction(std::string_view name) const {
-  const LibraryEntry* entry = context_->FindEntry(name);
+  LibraryEntry* entry = context_->FindEntry(name);
   if (entry == nullptr) Fail("function {} is not in the library", name);
-  Require(entry->problem.empty(), "function {} cannot be used: {}", name, entry->problem);
-  return entry->function;
+  const Function& function = context_->WithBody(*entry);
+  Require(entry->problem.empty(), entry->past_limit ? Cause::kLimit : Cause::kInvalid,
+          "function {} cannot be used: {}", name, entry->problem);
+  return function;
 }
 
 Function& Graph::EditFunction(std::string_view name) {
   LibraryEntry& entry = *context_->FindEntry(GetFunction(name).name);
+  context_->BeforeChanging(entry);
   entry.original = {};
   entry.signature = nullptr;
   return entry.function;
@@ -51,7 +54,7 @@ void Graph::RemoveFunction(std::string_view name) { context_->RemoveEntry(name);
 std::vector<const Function*> Graph::functions() const {
   std::vector<const Function*> functions;
   for (const auto& entry : context_->entries()) {
-    if (entry) functions.push_back(&entry->function);
+    if (entry) functions.push_back(&context_->WithBody(*entry));
   }
   return functions;
 }

@@ -221,6 +221,7 @@ void DeclareFunction(Context& context, std::string_view function_def) {
   LibraryEntry& entry = context.AddEntry(signature.name);
   entry.original = function_def;
   entry.signature = &signature;
+  entry.unread = true;
 }
 
 void DeclareLibrary(Context& context, std::string_view library) {
@@ -247,28 +248,6 @@ Form CallOf(const Signature& signature, Attrs attrs, Arena& arena) {
   Form call{.op = signature.name, .attrs = attrs, .signature = &signature};
   ResolveTypes(call, arena);
   return call;
-}
-
-// A function that cannot be read is an error only once it is used, and is written back as it was.
-void ReadFunctionBody(LibraryEntry& entry, FormCache& forms, Arena& arena) {
-  if (!entry.signature->attrs.empty()) {
-    entry.problem = "it takes attributes, which were not bound";
-    return;
-  }
-  try {
-    const Form call = CallOf(*entry.signature, {}, arena);
-    FunctionReader(entry, call, forms).Read(entry.original);
-  } catch (const Error& error) {
-    const Diagnostic& first = error.diagnostics().front();
-    if (first.cause == Cause::kLimit) throw;
-    entry.problem =
-        first.node.empty() ? first.message : Format("{}: {}", first.node, first.message);
-    Function& function = entry.function;
-    function.arguments.clear();
-    function.results.clear();
-    function.control_results.clear();
-    GraphWire::Clear(function.body);
-  }
 }
 
 // Reads all but the nodes and the functions' bodies, and returns the number of nodes.
@@ -307,8 +286,7 @@ Graph DecodeGraph(std::string_view bytes, std::shared_ptr<const void> owner,
     const size_t num_nodes = std::min(ReadOutline(context, bytes), bytes.size() / 32);
     graph.Reserve(num_nodes + (num_nodes / 4), num_nodes * 5 / 2);
 
-    FormCache forms(graph);
-    for (const auto& entry : context.entries()) ReadFunctionBody(*entry, forms, context.arena());
+    FormCache forms;
     BodyReader nodes(graph, forms);
     for (wire::Reader reader(bytes); reader.Next();) {
       if (reader.key() == wire::Bytes(GraphDef::kNodeFieldNumber)) {
@@ -322,6 +300,25 @@ Graph DecodeGraph(std::string_view bytes, std::shared_ptr<const void> owner,
   return graph;
 }
 
+void ReadFunctionBody(LibraryEntry& entry, FormCache& forms) {
+  Function& function = entry.function;
+  try {
+    Require(entry.signature->attrs.empty(), "it takes attributes, which were not bound");
+    const Form call = CallOf(*entry.signature, {}, GraphWire::context(function.body).arena());
+    wire::Parsing("a FunctionDef",
+                  [&] { FunctionReader(entry, call, forms).Read(entry.original); });
+  } catch (const Error& error) {
+    const Diagnostic& first = error.diagnostics().front();
+    entry.problem =
+        first.node.empty() ? first.message : Format("{}: {}", first.node, first.message);
+    entry.past_limit = first.cause == Cause::kLimit;
+    function.arguments.clear();
+    function.results.clear();
+    function.control_results.clear();
+    GraphWire::Clear(function.body);
+  }
+}
+
 const Function& InstantiateFunction(Graph& graph, std::string_view name, Attrs bindings) {
   Context& context = GraphWire::context(graph);
   const LibraryEntry& general = *context.FindEntry(name);
@@ -331,7 +328,7 @@ const Function& InstantiateFunction(Graph& graph, std::string_view name, Attrs b
   }
   const Form call = CallOf(*general.signature, attrs, context.arena());
   LibraryEntry& special = context.AddEntry(context.UniqueFunctionName(name));
-  FormCache forms(graph, attrs);
+  FormCache forms(attrs);
   wire::Parsing("a FunctionDef",
                 [&] { FunctionReader(special, call, forms).Read(general.original); });
   return special.function;

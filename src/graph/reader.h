@@ -7,6 +7,12 @@
 
 namespace trestle {
 
+class FormCache;
+struct LibraryEntry;
+
+// A function that cannot be read is an error only once it is used, and is written back as it was.
+void ReadFunctionBody(LibraryEntry& entry, FormCache& forms);
+
 // Links a serialized GraphDef, which `owner` keeps alive, into a graph. Throws.
 Graph DecodeGraph(std::string_view bytes, std::shared_ptr<const void> owner,
                   std::string_view op_list);

@@ -1,6 +1,9 @@
 #include "graph/signature_table.h"
 
 #include <algorithm>
+#include <array>
+#include <memory>
+#include <mutex>
 #include <vector>
 
 #include "base/wire.h"
@@ -24,12 +27,32 @@ constexpr Entry kBuiltIn[] = {
 
 Signature::Arg DecodeArg(std::string_view bytes) {
   using Def = OpDef::ArgDef;
-  return {.name = wire::FindBytes(bytes, Def::kNameFieldNumber),
-          .type_attr = wire::FindBytes(bytes, Def::kTypeAttrFieldNumber),
-          .count_attr = wire::FindBytes(bytes, Def::kNumberAttrFieldNumber),
-          .type_list_attr = wire::FindBytes(bytes, Def::kTypeListAttrFieldNumber),
-          .type = DTypeFromNumber(wire::FindInteger(bytes, Def::kTypeFieldNumber)),
-          .is_ref = wire::FindInteger(bytes, Def::kIsRefFieldNumber) != 0};
+  Signature::Arg arg;
+  for (wire::Reader reader(bytes); reader.Next();) {
+    switch (reader.key()) {
+      case wire::Bytes(Def::kNameFieldNumber):
+        arg.name = reader.Bytes();
+        break;
+      case wire::Bytes(Def::kTypeAttrFieldNumber):
+        arg.type_attr = reader.Bytes();
+        break;
+      case wire::Bytes(Def::kNumberAttrFieldNumber):
+        arg.count_attr = reader.Bytes();
+        break;
+      case wire::Bytes(Def::kTypeListAttrFieldNumber):
+        arg.type_list_attr = reader.Bytes();
+        break;
+      case wire::Varint(Def::kTypeFieldNumber):
+        arg.type = DTypeFromNumber(reader.get_int64());
+        break;
+      case wire::Varint(Def::kIsRefFieldNumber):
+        arg.is_ref = reader.Bool();
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  return arg;
 }
 
 Signature::AttrRule DecodeAttrRule(std::string_view bytes, Arena& arena) {
@@ -49,10 +72,25 @@ Signature::AttrRule DecodeAttrRule(std::string_view bytes, Arena& arena) {
 
 }  // namespace
 
-std::optional<std::string_view> BuiltInOpDef(std::string_view op) {
+const Signature* BuiltInSignature(std::string_view op) {
   const Entry* found = std::ranges::lower_bound(kBuiltIn, op, {}, &Entry::op);
-  if (found == std::end(kBuiltIn) || found->op != op) return std::nullopt;
-  return found->op_def;
+  if (found == std::end(kBuiltIn) || found->op != op) return nullptr;
+
+  // Each is decoded on first use. Never destroyed, since a static Graph may outlive any other.
+  struct Decoded {
+    std::mutex mutex;
+    Arena arena;
+    std::array<const Signature*, std::size(kBuiltIn)> signatures{};
+  };
+  static Decoded& decoded = *std::make_unique<Decoded>().release();
+  const std::scoped_lock lock(decoded.mutex);
+  const Signature*& known = decoded.signatures[found - std::begin(kBuiltIn)];
+  if (known == nullptr) {
+    Signature& signature = DecodeSignature(found->op_def, decoded.arena);
+    signature.name = found->op;
+    known = &signature;
+  }
+  return known;
 }
 
 Signature& DecodeSignature(std::string_view op_def, Arena& arena) {

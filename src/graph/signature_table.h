@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string_view>
 
 #include "base/arena.h"
@@ -8,8 +7,8 @@
 
 namespace trestle {
 
-// The serialized OpDef of one of TensorFlow's ops, without its name.
-std::optional<std::string_view> BuiltInOpDef(std::string_view op);
+// That of one of TensorFlow's ops, or null. It lasts as long as the process.
+const Signature* BuiltInSignature(std::string_view op);
 
 // The result lives in the arena and points into `op_def`.
 Signature& DecodeSignature(std::string_view op_def, Arena& arena);

@@ -111,8 +111,10 @@ inline constexpr size_t kMaxOperands = (1 << 23) - 1;
 template <typename Id, typename T>
 class ChunkedTable {
  public:
+  explicit ChunkedTable(Arena& arena) : arena_(arena) {}
+
   Id Add(const T& item) {
-    if (size_ % kChunk == 0) chunks_.push_back(std::make_unique_for_overwrite<T[]>(kChunk));
+    if (size_ % kChunk == 0) chunks_.push_back(arena_.NewArray<T>(kChunk).data());
     chunks_.back()[size_ % kChunk] = item;
     return static_cast<Id>(size_++);
   }
@@ -121,10 +123,11 @@ class ChunkedTable {
   size_t size() const { return size_; }
 
  private:
-  static constexpr uint32_t kChunk = 256;
+  static constexpr uint32_t kChunk = 64;
   T& At(uint32_t index) const { return chunks_[index / kChunk][index % kChunk]; }
 
-  std::vector<std::unique_ptr<T[]>> chunks_;
+  Arena& arena_;
+  std::vector<T*> chunks_;
   uint32_t size_ = 0;
 };
 
@@ -150,8 +153,8 @@ struct ModuleData {
   std::string name;
   Arena arena;
   TypeTable types;
-  ChunkedTable<InstructionId, Instruction> instructions;
-  ChunkedTable<uint32_t, Builder::Origin> origins;  // The first is empty.
+  ChunkedTable<InstructionId, Instruction> instructions{arena};
+  ChunkedTable<uint32_t, Builder::Origin> origins{arena};  // The first is empty.
   std::deque<Computation> computations;
   std::deque<Tensor> literals;
   std::vector<std::shared_ptr<const void>> owners;

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "analysis/resources.h"
+#include "base/hash.h"
 #include "passes/edit.h"
 #include "passes/markers.h"
 #include "trestle/attributes.h"
@@ -145,7 +146,7 @@ std::string_view FirstDevice(const Function& function) {
 
 // TensorFlow caches executables under their functions' names, across all graphs of a process.
 const Function& NameAfterContents(Graph& graph, const Function& function) {
-  const size_t hash = std::hash<std::string>()(SerializeFunction(function));
+  const uint64_t hash = Fingerprint(SerializeFunction(function));
   const Function& named = graph.CopyFunction(function, Format("{}_{:016x}", function.name, hash));
   graph.RemoveFunction(function.name);
   return named;

@@ -62,7 +62,7 @@ class OutputBinder {
       if (use.is_control()) {
         graph_.MoveSource(use.id, {cluster_.done});
       } else {
-        VerifyNode(graph_, use.to);
+        if (verified_.insert(use.to).second) VerifyNode(graph_, use.to);
         deliver(use);
       }
     }
@@ -96,6 +96,7 @@ class OutputBinder {
   }
 
   Cluster& cluster_;
+  absl::flat_hash_set<NodeId> verified_;  // A sum over all replicas is met once for each.
   Graph& graph_;
   absl::flat_hash_map<Port, NodeId> sinks_;
 };

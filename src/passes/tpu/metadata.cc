@@ -1,7 +1,9 @@
 #include <algorithm>
-#include <cstring>
+#include <array>
+#include <bit>
 #include <protozero/pbf_writer.hpp>
 
+#include "base/hash.h"
 #include "graph/tensor_wire.h"
 #include "passes/tpu/cluster.h"
 #include "trestle/graph/walk.h"
@@ -12,39 +14,12 @@ namespace {
 
 using Metadata = proto::TPUCompileMetadataProto;
 
-// A hash that is the same in every process, which Abseil's are not.
-class Fingerprint {
- public:
-  void Add(uint64_t word) {
-    state_ = (state_ ^ word) * 0x9E3779B97F4A7C15;
-    state_ ^= state_ >> 29;
-  }
-  void Add(std::string_view bytes) {
-    Add(bytes.size());
-    for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
-      uint64_t word = 0;
-      std::memcpy(&word, bytes.data() + at, std::min(sizeof(word), bytes.size() - at));
-      Add(word);
-    }
-  }
-  void Add(Port port) {
-    Add((uint64_t{Index(port.node)} << 32) | static_cast<uint32_t>(port.index));
-  }
-  uint64_t value() const { return state_; }
-
- private:
-  uint64_t state_ = 1;
-};
-
 uint64_t FingerprintOf(const Form& form) {
-  Fingerprint print;
-  print.Add(form.op);
-  print.Add(form.device);
+  uint64_t print = Fingerprint(form.device, Fingerprint(form.op));
   for (const Attr* attr : form.attrs) {
-    print.Add(attr->key());
-    print.Add(attr->bytes());
+    print = Fingerprint(attr->bytes(), Fingerprint(attr->key(), print));
   }
-  return print.value();
+  return print;
 }
 
 // It keys the runtime's cache of programs, so it covers all that the compiler reads.
@@ -52,19 +27,25 @@ uint64_t LibraryFingerprint(const Function& entry) {
   std::vector<const Function*> functions = ReachableFunctions(entry.body);
   functions.push_back(&entry);
   FormTable<uint64_t> forms;
-  Fingerprint print;
+  uint64_t print = 0;
+  std::string words;
+  const auto add = [&](auto word) {
+    const auto bytes = std::bit_cast<std::array<char, sizeof(word)>>(word);
+    words.append(bytes.data(), bytes.size());
+  };
   for (const Function* function : functions) {
     const Graph& body = function->body;
-    print.Add(function->name);
+    words = function->name;
     for (const NodeId node : body.nodes()) {
-      print.Add(Port{node});
-      print.Add(forms.Get(body[node].form(), FingerprintOf));
-      for (const Edge edge : body.inputs(node)) print.Add(edge.source());
+      add(node);
+      add(forms.Get(body[node].form(), FingerprintOf));
+      for (const Edge edge : body.inputs(node)) add(edge.source());
     }
-    for (const NodeId argument : function->arguments) print.Add(Port{argument});
-    for (const NodeId root : FunctionRoots(*function)) print.Add(Port{root});
+    for (const NodeId argument : function->arguments) add(argument);
+    for (const NodeId root : FunctionRoots(*function)) add(root);
+    print = Fingerprint(words, print);
   }
-  return print.value();
+  return print;
 }
 
 void WriteAssignment(protozero::pbf_writer out, const Cluster& cluster) {

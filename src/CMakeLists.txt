@@ -30,7 +30,8 @@ set_source_files_properties(
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # And next to none in these.
 file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS
-  cli/*.cc tools/*.cc ops/*.cc legalize/gradient*.cc hlo/dynamic.cc hlo/print.cc)
+  cli/*.cc tools/*.cc ops/*.cc legalize/gradient*.cc hlo/dynamic.cc hlo/print.cc
+  hlo/sharding.cc hlo/communication.cc graph/print.cc graph/debug_info.cc bridge/report.cc)
 set(everyday_ops control/.* state/variable array/fill array/join array/measure array/reshape
   array/slice linalg/einsum linalg/matmul math/activations math/binary math/reduce math/unary
   nn/classify nn/convolution nn/normalize nn/window common_shapes op registry)

@@ -138,6 +138,13 @@ TEST_F(Tpu, APodOf1024Cores) {
   EXPECT_LT(graph.num_nodes(), 5 * 1024);
 }
 
+TEST_F(Tpu, ANodeMayBeFetchedForItsEffect) {
+  Output(Op("Neg", {Input()}));
+  options.interface.fetches = {"^result"};
+  Run();
+  EXPECT_TRUE(Dependencies(graph, {graph.Find("result")})[Find(graph, "TPUExecute").at(0)]);
+}
+
 TEST_F(Tpu, EachCoreGetsOnlyWhatIsPlacedOnIt) {
   UseTopology(1, 4, 2, 2);
   Set("host_compute_core", AttrValue::Strings({"0:1"}));

@@ -74,6 +74,37 @@ TEST(GraphIo, KeepsFieldsOfLaterVersions) {
   ExpectMentions(WriteGraphText(graph).status(), "only the binary format");
 }
 
+TEST(GraphIo, ABrokenFunctionIsAnErrorOnlyWhereItIsUsed) {
+  const Graph graph = FromText(R"(library { function {
+    signature { name: "broken" } node_def { name: "a" op: "Neg" input: "nowhere:y:0" } } })");
+  ExpectMentions(Guarded([&] { graph.GetFunction("broken"); }), "nowhere");
+  EXPECT_NE(Text(graph).find("nowhere:y:0"), std::string::npos);
+}
+
+TEST(GraphIo, ABodyIsReadAsTheFileHasItAfterItsCalleeChanges) {
+  constexpr std::string_view kCallerAndCallee = R"(library {
+    function { signature { name: "caller" output_arg { name: "r" type: DT_FLOAT } }
+               node_def { name: "call" op: "callee" } ret { key: "r" value: "call:second:0" } }
+    function { signature { name: "callee" output_arg { name: "first" type: DT_FLOAT }
+                           output_arg { name: "second" type: DT_FLOAT } }
+               node_def { name: "x" op: "Placeholder"
+                          attr { key: "dtype" value { type: DT_FLOAT } } }
+               ret { key: "first" value: "x:output:0" }
+               ret { key: "second" value: "x:output:0" } } })";
+  const auto output_used = [](const Graph& graph) {
+    const Function& caller = graph.GetFunction("caller");
+    return caller.result(0).index;
+  };
+  Graph edited = FromText(kCallerAndCallee);
+  const Graph copy = edited;
+  edited.EditFunction("callee").results[1].name = "renamed";
+  Graph pruned = copy;
+  pruned.RemoveFunction("callee");
+  EXPECT_EQ(output_used(edited), 1);
+  EXPECT_EQ(output_used(pruned), 1);
+  EXPECT_EQ(output_used(copy), 1);
+}
+
 TEST(GraphIo, NamesWhatIsWrong) {
   const std::pair<const char*, const char*> cases[] = {
       {R"(node { name: "a" op: "NoOp" input: "^gone" })", "a (NoOp): its input ^gone does not"},

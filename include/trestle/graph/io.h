@@ -25,7 +25,8 @@ struct ReadOptions {
 
 // Each reader fails with InvalidArgument if the input is not a GraphDef, two nodes share a name,
 // or an input names no node; and with ResourceExhausted past a limit in limits.h. Cycles and
-// types are left to Verify, and to whatever uses the nodes concerned.
+// types are left to Verify, and to whatever uses the nodes concerned. So is a function's body,
+// which is read when it is first used.
 
 // Takes over the serialized GraphDef, without copying it.
 absl::StatusOr<Graph> ReadGraph(std::string bytes, const ReadOptions& options = {});

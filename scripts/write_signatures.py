@@ -1,6 +1,7 @@
 """Writes src/graph/signatures.inc from the op registry of the TensorFlow that runs this script."""
 
 import pathlib
+import textwrap
 
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
@@ -32,10 +33,21 @@ def literal(data: bytes) -> str:
 def main() -> None:
     registry = pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
     ops = sorted(op_def_pb2.OpList.FromString(registry).op, key=lambda op: op.name)
+    rows, entries, start = [], [], 0
+    for op in ops:
+        op_def = essentials(op)
+        rows.append(f'"{op.name}" "{literal(op_def)}"')
+        entries.append(f"{{{start},{len(op.name)},{len(op_def)}}},")
+        start += len(op.name) + len(op_def)
     lines = [
         f"// Written by scripts/write_signatures.py from TensorFlow {tf.__version__}'s registry:",
-        "// each op's name and its serialized OpDef, sorted by name.",
-        *(f'{{"{op.name}"sv, "{literal(essentials(op))}"sv}},' for op in ops),
+        "// each op's name and its serialized OpDef, sorted by name, and then where they lie.",
+        "constexpr char kRows[] =",
+        *rows,
+        ";",
+        "constexpr Entry kBuiltIn[] = {",
+        *textwrap.wrap(" ".join(entries), 100),
+        "};",
     ]
     TABLE.write_text("\n".join(lines) + "\n")
     print(f"{len(ops)} signatures")

@@ -103,16 +103,6 @@ DType DTypeFromNumber(int64_t number) {
   return number > 0 && number < kDTypeCount ? static_cast<DType>(number) : DType::kInvalid;
 }
 
-std::optional<DType> ParseDType(std::string_view name) {
-  if (name == "float") return DType::kF32;
-  if (name == "double") return DType::kF64;
-  if (name == "half") return DType::kF16;
-  for (int number = 1; number < kDTypeCount; ++number) {
-    if (kTypes[number].name == name) return static_cast<DType>(number);
-  }
-  return std::nullopt;
-}
-
 std::string_view ToString(DType type) { return kTypes[static_cast<int>(type)].name; }
 
 std::string ToString(TypeSet types) {

@@ -12,7 +12,6 @@ namespace trestle::wire {
 // Field keys, for `switch (reader.key())`. A field of the wrong wire type matches none, and so
 // counts as unknown, as it does in protobuf's own parser.
 constexpr uint32_t Varint(int field) { return (field << 3) | 0; }
-constexpr uint32_t Fixed64(int field) { return (field << 3) | 1; }
 constexpr uint32_t Bytes(int field) { return (field << 3) | 2; }
 constexpr uint32_t Fixed32(int field) { return (field << 3) | 5; }
 

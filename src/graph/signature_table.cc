@@ -14,16 +14,20 @@ namespace trestle {
 namespace {
 
 using proto::OpDef;
-using namespace std::string_view_literals;
 
+// It holds no pointers, which the loader would have to patch in every process.
 struct Entry {
-  std::string_view op;
-  std::string_view op_def;
+  uint32_t start;
+  uint16_t op_size;
+  uint16_t op_def_size;
 };
 
-constexpr Entry kBuiltIn[] = {
 #include "graph/signatures.inc"
-};
+
+std::string_view OpOf(const Entry& entry) { return {kRows + entry.start, entry.op_size}; }
+std::string_view OpDefOf(const Entry& entry) {
+  return {kRows + entry.start + entry.op_size, entry.op_def_size};
+}
 
 Signature::Arg DecodeArg(std::string_view bytes) {
   using Def = OpDef::ArgDef;
@@ -73,8 +77,8 @@ Signature::AttrRule DecodeAttrRule(std::string_view bytes, Arena& arena) {
 }  // namespace
 
 const Signature* BuiltInSignature(std::string_view op) {
-  const Entry* found = std::ranges::lower_bound(kBuiltIn, op, {}, &Entry::op);
-  if (found == std::end(kBuiltIn) || found->op != op) return nullptr;
+  const Entry* found = std::ranges::lower_bound(kBuiltIn, op, {}, OpOf);
+  if (found == std::end(kBuiltIn) || OpOf(*found) != op) return nullptr;
 
   // Each is decoded on first use. Never destroyed, since a static Graph may outlive any other.
   struct Decoded {
@@ -86,8 +90,8 @@ const Signature* BuiltInSignature(std::string_view op) {
   const std::scoped_lock lock(decoded.mutex);
   const Signature*& known = decoded.signatures[found - std::begin(kBuiltIn)];
   if (known == nullptr) {
-    Signature& signature = DecodeSignature(found->op_def, decoded.arena);
-    signature.name = found->op;
+    Signature& signature = DecodeSignature(OpDefOf(*found), decoded.arena);
+    signature.name = OpOf(*found);
     known = &signature;
   }
   return known;

@@ -142,7 +142,6 @@ const Type& Builder::ArrayType(DType element, Ints dims, uint64_t dynamic_axes) 
   return state_->module.types.Array(element, dims, dynamic_axes);
 }
 const Type& Builder::TupleType(TypeSpan parts) { return state_->module.types.Tuple(parts); }
-const Type& Builder::TokenType() { return state_->module.types.Token(); }
 
 Value Builder::Parameter(const Type& type, std::string_view name) {
   auto& parameters = state_->module.computation(kEntry).parameters;
@@ -188,12 +187,6 @@ Value Builder::Scalar(DType type, Term number, Ints dims) {
   const Value scalar = Shared(*this, array, element.bytes());
   state_->numbers.emplace(key, scalar.id());
   return scalar;
-}
-
-Value Builder::ComplexScalar(DType type, std::complex<double> number) {
-  Tensor element(type, {});
-  element.SetComplex(0, number);
-  return Constant(element);
 }
 
 Value Builder::Vector(DType type, Ints values) {

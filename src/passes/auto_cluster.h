@@ -11,7 +11,7 @@
 #include "analysis/constant_inputs.h"
 #include "passes/candidates.h"
 #include "passes/placement.h"
-#include "trestle/bridge.h"
+#include "trestle/bridge_options.h"
 
 namespace trestle {
 

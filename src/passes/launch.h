@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/constant_inputs.h"
-#include "trestle/bridge.h"
+#include "trestle/bridge_options.h"
 #include "trestle/graph/graph.h"
 
 namespace trestle {

@@ -114,8 +114,6 @@ DType UnsignedType(int bits);
 // Maps a GraphDef's number to a type. Reference types give their base type, and numbers that
 // this version does not know give kInvalid.
 DType DTypeFromNumber(int64_t number);
-// Takes the names that ToString gives, and "float", "double" and "half".
-std::optional<DType> ParseDType(std::string_view name);
 // TensorFlow's Python name, such as "float32".
 std::string_view ToString(DType type);
 std::string ToString(TypeSet types);

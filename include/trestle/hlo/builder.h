@@ -48,7 +48,6 @@ class Builder {
 
   const Type& ArrayType(DType element, Ints dims, uint64_t dynamic_axes = 0);
   const Type& TupleType(absl::Span<const Type* const> parts);
-  const Type& TokenType();
 
   // The entry computation's next parameter.
   Value Parameter(const Type& type, std::string_view name);
@@ -60,7 +59,6 @@ class Builder {
   Value Constant(const Tensor& tensor);
   // `number` is a bare number, converted to `type`, everywhere in `dims`.
   Value Scalar(DType type, Term number, Ints dims = {});
-  Value ComplexScalar(DType type, std::complex<double> number);
   Value Vector(DType type, Ints values);
   Value Iota(DType type, Ints dims, int64_t axis);
   Value NewToken();

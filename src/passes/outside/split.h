@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "passes/outside/region.h"
-#include "trestle/bridge.h"
+#include "trestle/bridge_report.h"
 
 namespace trestle::outside {
 

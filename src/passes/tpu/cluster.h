@@ -14,7 +14,8 @@
 #include "passes/outside/region.h"
 #include "passes/outside/split.h"
 #include "trestle/attributes.h"
-#include "trestle/bridge.h"
+#include "trestle/bridge_options.h"
+#include "trestle/bridge_report.h"
 
 namespace trestle::tpu {
 

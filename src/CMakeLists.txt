@@ -31,7 +31,7 @@ set_source_files_properties(
 # And next to none in these.
 file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS
   cli/*.cc tools/*.cc ops/*.cc legalize/gradient*.cc hlo/dynamic.cc hlo/print.cc
-  hlo/sharding.cc hlo/communication.cc graph/print.cc graph/debug_info.cc bridge/report.cc
+  hlo/sharding.cc hlo/communication.cc graph/print.cc graph/debug_info.cc bridge/*.cc
   graph/model.cc passes/tpu/variable_ops.cc c_api/c_api.cc)
 set(everyday_ops control/.* state/variable array/fill array/join array/measure array/reshape
   array/slice linalg/einsum linalg/matmul math/activations math/binary math/reduce math/unary

@@ -23,6 +23,8 @@ bool IsPlaceholder(const Node& node) {
   return node.op() == "Placeholder" || node.op() == "PlaceholderV2" || node.op() == "_Arg";
 }
 
+bool IsResult(const Node& node) { return node.op() == "_Retval" && node.num_inputs() == 1; }
+
 bool IsVariable(const Node& node) {
   return node.op() == "VarHandleOp" || node.op() == "VariableV2" || node.op() == "Variable";
 }
@@ -103,7 +105,8 @@ class Selector {
       out_.fetches = std::move(unused);
     }
     for (const std::string& name : out_.fetches) {
-      if (const Port tensor = Resolve(name, signature_.outputs)) {
+      if (Port tensor = Resolve(name, signature_.outputs)) {
+        if (IsResult(graph_[tensor.node])) tensor = graph_.input(tensor.node, 0);
         out_.interface.fetches.push_back(graph_.TensorName(tensor));
         roots_.push_back(tensor);
       }
@@ -114,9 +117,7 @@ class Selector {
   std::vector<std::string> UnusedTensors() const {
     std::vector<std::string> names;
     for (const NodeId node : graph_.nodes()) {
-      if (graph_[node].op() == "_Retval" && graph_[node].num_inputs() == 1) {
-        names.push_back(graph_.TensorName(graph_.input(node, 0)));
-      }
+      if (IsResult(graph_[node])) names.push_back(graph_.TensorName(graph_.input(node, 0)));
       const bool is_array =
           !graph_[node].form().typed() || kArrayTypes.contains(graph_.type({node}));
       if (is_array && graph_.uses(node).empty()) names.emplace_back(graph_[node].name());

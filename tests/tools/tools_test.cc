@@ -74,6 +74,15 @@ TEST(Select, TakesOnlyWhatTheFetchesNeed) {
   EXPECT_EQ(cut.feeds, Names{"product"});
 }
 
+TEST(Select, ARetvalStandsForWhatItReturns) {
+  Model model = Affine();
+  model.graph.AddNode("result", "_Retval", {model.graph.FindTensor("product")},
+                      {Floats(), {"index", AttrValue::Int(0)}});
+  const NamedInterface names = OrThrow(Select(model, {.given = {.fetches = {"result"}}}));
+  EXPECT_EQ(names.fetches, Names{"result"});
+  EXPECT_EQ(names.interface.fetches, Names{"product"});
+}
+
 TEST(Select, ListsEveryWrongName) {
   const Model model = Affine();
   const absl::Status status =

@@ -107,7 +107,8 @@ void BodyReader::ReadNode(std::string_view node_def) {
   }
 
   const uint32_t hash = GraphWire::ExpectName(graph_, name);
-  const NodeId node = AddNode(name, hash, forms_.Get(graph_, key), num_data_inputs);
+  // Names are compared and written out of order, which is faster if they lie close together.
+  const NodeId node = AddNode(graph_.Keep(name), hash, forms_.Get(graph_, key), num_data_inputs);
   if (!other_fields.empty())
     GraphWire::MutableExtra(graph_, node).fields = graph_.Keep(other_fields);
   int position = 0;

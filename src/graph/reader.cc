@@ -250,10 +250,32 @@ Form CallOf(const Signature& signature, Attrs attrs, Arena& arena) {
   return call;
 }
 
+// Each field's place depends on the one before, so a walk over a large message would otherwise wait
+// for memory once for each field.
+class ReadAhead {
+ public:
+  explicit ReadAhead(std::string_view message) : message_(message) {}
+
+  void Of(const wire::Reader& reader) {
+    constexpr size_t kLine = 64;
+    constexpr size_t kDistance = 2048;
+    const size_t at = reader.position() - message_.data();
+    const size_t end = std::min(at + kDistance, message_.size());
+    for (next_ = std::max(next_, at); next_ < end; next_ += kLine) {
+      __builtin_prefetch(&message_[next_]);
+    }
+  }
+
+ private:
+  std::string_view message_;
+  size_t next_ = 0;
+};
+
 // Reads all but the nodes and the functions' bodies, and returns the number of nodes.
 size_t ReadOutline(Context& context, std::string_view bytes) {
   size_t num_nodes = 0;
-  for (wire::Reader reader(bytes); reader.Next();) {
+  ReadAhead ahead(bytes);
+  for (wire::Reader reader(bytes); reader.Next(); ahead.Of(reader)) {
     if (reader.key() == wire::Bytes(GraphDef::kNodeFieldNumber)) {
       reader.skip();
       ++num_nodes;
@@ -288,7 +310,8 @@ Graph DecodeGraph(std::string_view bytes, std::shared_ptr<const void> owner,
 
     FormCache forms;
     BodyReader nodes(graph, forms);
-    for (wire::Reader reader(bytes); reader.Next();) {
+    ReadAhead ahead(bytes);
+    for (wire::Reader reader(bytes); reader.Next(); ahead.Of(reader)) {
       if (reader.key() == wire::Bytes(GraphDef::kNodeFieldNumber)) {
         nodes.ReadNode(reader.Bytes());
       } else {

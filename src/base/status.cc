@@ -47,7 +47,8 @@ absl::Status StatusOf(const Error& error) {
     writer.add_string(kRemedy, diagnostic.remedy);
   }
   absl::Status status(CodeOf(error.diagnostics().at(0).cause), error.what());
-  status.SetPayload(kPayload, absl::Cord(std::move(payload)));
+  // Copied: Clang and GCC mangle the moving constructor differently, and Abseil may be either's.
+  status.SetPayload(kPayload, absl::Cord(payload));
   return status;
 }
 

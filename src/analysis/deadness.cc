@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "graph/sources.h"
 
 namespace trestle {
 namespace {
@@ -224,8 +225,7 @@ class Analysis {
   Predicate Along(const Edge& edge) {
     const State& source = states_[edge.from];
     if (edge.is_control() || RoleAt(edge.from) != Role::kSwitch) return source.alive;
-    Require(edge.output < graph_[edge.from].num_outputs(), "{} has no output {}",
-            graph_[edge.from].name(), edge.output);
+    RequireSource(graph_, edge);
     return predicates_.And(source.alive, predicates_.Intern({source.first_branch + edge.output}));
   }
 

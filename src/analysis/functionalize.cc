@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "analysis/functionalize_parts.h"
+#include "graph/sources.h"
 #include "trestle/attributes.h"
 #include "trestle/base/limits.h"
 
@@ -30,11 +31,7 @@ std::vector<const Attr*> Markers(const Form& form, std::string_view marker) {
 
 void RequireConnected(const Graph& graph) {
   for (const NodeId node : graph.nodes()) {
-    for (const Edge edge : graph.data_inputs(node)) {
-      if (edge.from != kNoNode) continue;
-      throw Error(
-          graph.Blame(node, Cause::kInvalid, Format("input {} is not connected", edge.input)));
-    }
+    for (const Edge edge : graph.data_inputs(node)) RequireSource(graph, edge);
   }
 }
 

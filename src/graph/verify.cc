@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "graph/sources.h"
 #include "graph/specialize.h"
 #include "trestle/base/status.h"
 #include "trestle/graph/inspect.h"
@@ -14,11 +15,9 @@ void CheckInputs(const Graph& graph, NodeId id) {
   Require(!form.typed() || graph[id].num_inputs() == std::ssize(form.input_types),
           "it has {} inputs, but needs {}", graph[id].num_inputs(), form.input_types.size());
   for (const Edge edge : graph.data_inputs(id)) {
-    Require(edge.from != kNoNode, "input {} is not connected", edge.input);
+    RequireSource(graph, edge);
     const Node& source = graph[edge.from];
     if (!source.form().typed()) continue;
-    Require(edge.output < source.num_outputs(), "input {} is output {} of {}, which has only {}",
-            edge.input, edge.output, source.name(), source.num_outputs());
     if (form.typed() && source.output_type(edge.output) != form.input_types[edge.input]) {
       Fail("input {} must be {}, but {} is {}", edge.input, form.input_types[edge.input],
            graph.TensorName(edge.source()), source.output_type(edge.output));

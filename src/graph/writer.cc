@@ -8,6 +8,7 @@
 #include "base/wire_output.h"
 #include "graph/context.h"
 #include "graph/graph_tables.h"
+#include "graph/sources.h"
 #include "trestle/base/limits.h"
 #include "trestle/graph.pb.h"
 #include "trestle/graph/io.h"
@@ -66,10 +67,7 @@ void WriteNamedTensor(Out& out, int field, const Graph& graph, const Edge& edge)
     if (edge.output >= std::ssize(names)) RefuseOpaque(graph, edge.from);
     return WriteBytes(out, field, source.name(), ":", names[edge.output]);
   }
-  if (edge.output >= source.num_outputs()) {
-    RefuseNode(graph, edge.to,
-               Format("its input {} does not exist", graph.TensorName(edge.source())));
-  }
+  if (edge.output >= source.num_outputs()) RequireSource(graph, edge);
   const Signature::Arg* arg = form.signature->outputs.data();
   if (form.output_types.size() == 1 && form.signature->outputs.size() == 1) {
     return WriteBytes(out, field, source.name(), ":", arg->name, ":0");
@@ -84,9 +82,7 @@ void WriteNamedTensor(Out& out, int field, const Graph& graph, const Edge& edge)
 
 template <typename Out>
 void WriteInput(Out& out, int field, const Graph& graph, const Edge& edge, bool in_function) {
-  if (edge.from == kNoNode) {
-    RefuseNode(graph, edge.to, Format("input {} is not connected", edge.input));
-  }
+  if (edge.from == kNoNode) RequireSource(graph, edge);
   if (edge.is_control()) {
     WriteBytes(out, field, "^", graph[edge.from].name());
   } else if (in_function) {

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
+#include "graph/sources.h"
 #include "passes/edit.h"
 #include "trestle/base/status.h"
 #include "trestle/graph/tables.h"
@@ -95,11 +96,9 @@ class Encapsulator {
     for (const NodeId node : graph_.nodes()) {
       const uint32_t group = group_of_[node];
       for (const Edge edge : graph_.inputs(node)) {
-        if (edge.from == kNoNode) {
-          throw Error(
-              graph_.Blame(node, Cause::kInvalid, Format("input {} is not connected", edge.input)));
-        }
-        if (group == kNoGroup || group_of_[edge.from] != group) crossings_.push_back(edge);
+        if (edge.from != kNoNode && group != kNoGroup && group_of_[edge.from] == group) continue;
+        RequireSource(graph_, edge);
+        crossings_.push_back(edge);
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "graph/sources.h"
 #include "trestle/attributes.h"
 #include "trestle/graph/device.h"
 #include "trestle/graph/tables.h"
@@ -24,9 +25,7 @@ void CheckFits(const Graph& graph, NodeId call, const Function& function) {
           "the call has {} inputs and {} outputs, but {} has {} arguments and {} results",
           node.num_inputs(), node.num_outputs(), function.name, function.arguments.size(),
           function.results.size());
-  for (const Edge edge : graph.data_inputs(call)) {
-    Require(edge.from != kNoNode, "input {} is not connected", edge.input);
-  }
+  for (const Edge edge : graph.data_inputs(call)) RequireSource(graph, edge);
   for (size_t i = 0; i < function.results.size(); ++i) {
     Require(static_cast<bool>(function.result(i)), "result {} of {} is not connected", i,
             function.name);

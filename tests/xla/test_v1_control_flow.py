@@ -117,3 +117,14 @@ def test_a_fetch_inside_a_branch_is_refused():
         tf.negative(tf.raw_ops.Switch(data=x, pred=p)[1], "y")
     with pytest.raises(Refusal, match="cannot be fetched"):
         run_graph(graph.as_graph_def(), {"x": normal(3), "p": np.True_}, ["y"])
+
+
+def test_an_output_that_a_switch_lacks_is_refused():
+    with tf.Graph().as_default() as graph:
+        x, p = v1.placeholder(tf.float32, [3], "x"), v1.placeholder(tf.bool, [], "p")
+        otherwise, then = tf.raw_ops.Switch(data=x, pred=p, name="gate")
+        tf.raw_ops.Merge(inputs=[otherwise, tf.negative(then, "negated")], name="y")
+    graph_def = graph.as_graph_def()
+    next(node for node in graph_def.node if node.name == "negated").input[0] = "gate:2"
+    with pytest.raises(Refusal, match=r"negated.*output 2 of gate, which has only 2"):
+        run_graph(graph_def, {"x": normal(3), "p": np.True_}, ["y"])

@@ -47,7 +47,7 @@ def run_process(command: Sequence[str | Path], output: Path | None = None) -> Co
         if output:
             output.unlink(missing_ok=True)  # Freeing an old file's pages is no part of the job.
         start = time.perf_counter()
-        child = os.posix_spawn(command[0], list(command), os.environ, file_actions=quiet)
+        child = os.posix_spawn(command[0], tuple(command), os.environ, file_actions=quiet)
         _, status, usage = os.wait4(child, 0)
         costs.append(Cost(time.perf_counter() - start, usage.ru_maxrss * 1024))
         if status:

@@ -1,6 +1,8 @@
 // Blocks use the values around them freely, and XLA's computations cannot. Closing a block turns
 // those values into elements of its parameter.
 #include <algorithm>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "hlo/state.h"
@@ -145,6 +147,27 @@ Value WithDynamicAxes(const Block& block, Value result, uint64_t axes) {
   return result;
 }
 
+// A counter's start, and each operation with a constant that a trip applies to it. Counters that
+// agree in these are always equal, as are the lengths of the many lists that a gradient keeps.
+using Recipe = std::pair<InstructionId, std::vector<std::pair<Opcode, InstructionId>>>;
+
+std::optional<Recipe> CounterRecipe(Value initial, Value before, Value after) {
+  constexpr size_t kMostSteps = 4;
+  if (initial.rank() != 0) return std::nullopt;
+  Recipe recipe(initial.id(), {});
+  for (; after != before; after = OperandOf(after)) {
+    const Opcode opcode = InstructionOf(after).opcode;
+    const bool counts =
+        opcode == Opcode::kAdd || opcode == Opcode::kSubtract || opcode == Opcode::kMax;
+    if (!counts || SharedLiteral(OperandOf(after, 1)) == nullptr ||
+        recipe.second.size() == kMostSteps) {
+      return std::nullopt;
+    }
+    recipe.second.emplace_back(opcode, OperandOf(after, 1).id());
+  }
+  return recipe;
+}
+
 }  // namespace
 
 void State::Seal(ComputationId id, Value root) {
@@ -223,15 +246,21 @@ Values While(Builder& builder, ValueSpan initial, const Block& condition, const 
   std::vector<size_t> slots(initial.size(), kUnchanged);
   Passed passed;
   Values next;
+  absl::flat_hash_map<Recipe, size_t> counters;
   for (size_t i = 0; i < initial.size(); ++i) {
     if (body.results[i] == body.arguments[i] || body.results[i] == initial[i]) continue;
+    slots[i] = passed.values.size();
+    if (auto recipe = CounterRecipe(initial[i], body.arguments[i], body.results[i])) {
+      const auto [twin, is_new] = counters.try_emplace(*std::move(recipe), slots[i]);
+      slots[i] = twin->second;
+      if (!is_new) continue;
+    }
     const Type& type = initial[i].full_type();
     next.push_back(WithDynamicAxes(body, body.results[i], type.dynamic_axes));
     Require(&next.back().full_type() == &type,
             next.back().is_dynamic() ? Cause::kDynamicShape : Cause::kInvalid,
             "value {} of a loop starts as {}, and the body makes it {}", i, type,
             next.back().full_type());
-    slots[i] = passed.values.size();
     passed.values.push_back(initial[i]);
   }
   Values results(initial.begin(), initial.end());
@@ -255,8 +284,11 @@ Values While(Builder& builder, ValueSpan initial, const Block& condition, const 
   const Value loop =
       state.Emit(Opcode::kWhile, {start},
                  {.attributes = state.Keep(state.Common({}, {body.id, condition.id}))});
+  Values finals(next.size());  // Twins stay one value, for the loops that start from them.
   for (size_t i = 0; i < results.size(); ++i) {
-    if (slots[i] != kUnchanged) results[i] = GetTupleElement(loop, static_cast<int64_t>(slots[i]));
+    if (slots[i] == kUnchanged) continue;
+    if (!finals[slots[i]]) finals[slots[i]] = GetTupleElement(loop, static_cast<int64_t>(slots[i]));
+    results[i] = finals[slots[i]];
   }
   return results;
 }

@@ -112,6 +112,21 @@ TEST_F(BuilderTest, LoopsCarryOnlyWhatChangesAndWhatTheyCapture) {
   EXPECT_EQ(CheckedOpcodes(module)["broadcast"], 1);
 }
 
+TEST_F(BuilderTest, LoopsCarryEqualCountersOnce) {
+  const Value start = Input({}, kI32);
+  const Value other = Input({}, kI32);
+  const Values results =
+      For(10, {start, start, other, start, start, start}, [](Value, ValueSpan now) {
+        return Values{Max(now[0] - 1, 0), Max(now[1] - 1, 0), Max(now[2] - 1, 0),
+                      Max(now[3] - 2, 0), Max(now[4] + 1, 0), Max(now[3] - 1, 0)};
+      });
+  EXPECT_EQ(results[1], results[0]);
+  // Another start, constant, operation or source makes another counter.
+  for (size_t i = 2; i < results.size(); ++i) EXPECT_NE(results[i], results[0]) << i;
+  const Module module = builder.Finish(Tuple(builder, results));
+  EXPECT_EQ(CheckedOpcodes(module)["maximum"], 5);
+}
+
 TEST_F(BuilderTest, KeepsEffectsButNotThoseOfAbandonedBlocks) {
   const Value x = Input({2});
   const Value token = builder.NewToken();

@@ -1,5 +1,6 @@
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "graph/sources.h"
 #include "graph/specialize.h"
 #include "trestle/base/status.h"
@@ -25,6 +26,22 @@ void CheckInputs(const Graph& graph, NodeId id) {
   }
 }
 
+// An op without a signature states no types, but those who read one output of it must agree.
+void CheckOtherReaders(const Graph& graph, NodeId id, absl::flat_hash_map<Port, Edge>& first_uses) {
+  if (!graph[id].form().typed()) return;
+  const auto taken = [&](const Edge& edge) {
+    return graph[edge.to].form().input_types[edge.input];
+  };
+  for (const Edge edge : graph.data_inputs(id)) {
+    if (graph[edge.from].form().typed()) continue;
+    const Edge first = first_uses.try_emplace(edge.source(), edge).first->second;
+    if (taken(edge) != taken(first)) {
+      Fail("input {} must be {}, but {} takes {} as {}", edge.input, taken(edge),
+           graph[first.to].name(), graph.TensorName(edge.source()), taken(first));
+    }
+  }
+}
+
 void VerifyBody(const Graph& graph, std::vector<Diagnostic>& found) {
   const auto attempt = [&](NodeId node, const auto& check) {
     try {
@@ -34,9 +51,11 @@ void VerifyBody(const Graph& graph, std::vector<Diagnostic>& found) {
       found.insert(found.end(), error.diagnostics().begin(), error.diagnostics().end());
     }
   };
+  absl::flat_hash_map<Port, Edge> first_uses;
   for (const NodeId node : graph.nodes()) {
     attempt(node, [&] {
       CheckInputs(graph, node);
+      CheckOtherReaders(graph, node, first_uses);
       // SymbolicGradient may name an op where others name a function.
       if (graph[node].op() == "SymbolicGradient") return;
       ForEachCallee(graph[node].form(), [&](std::string_view name) {

@@ -128,6 +128,16 @@ TEST(Verify, ListsEveryViolation) {
   ExpectMentions(status, "cycle: c -> d -> c");
 }
 
+TEST(Verify, ReadersOfAnUnknownOpMustAgree) {
+  const absl::Status status = Verify(FromText(R"(
+    node { name: "u" op: "Custom" }
+    node { name: "a" op: "Neg" input: "u" attr { key: "T" value { type: DT_FLOAT } } }
+    node { name: "b" op: "Neg" input: "u:1" attr { key: "T" value { type: DT_INT32 } } }
+    node { name: "c" op: "Neg" input: "u" attr { key: "T" value { type: DT_INT32 } } })"));
+  EXPECT_EQ(DiagnosticsOf(status).size(), 1U);
+  ExpectMentions(status, "c (Neg): input 0 must be int32, but a takes u as float32");
+}
+
 TEST(Graph, ACopyIsIndependent) {
   Graph original = FromText(kWithLibrary);
   const std::string before = Text(original);

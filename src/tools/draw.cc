@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "base/nearest.h"
 #include "tools/text.h"
 #include "trestle/attributes.h"
 #include "trestle/base/limits.h"
@@ -56,6 +57,16 @@ std::string_view ClusterOf(const Node& node) {
     if (const std::string_view cluster = Text(node, key); !cluster.empty()) return cluster;
   }
   return "";
+}
+
+// The node that gives a callee its arguments: the caller, unless that only compiles it.
+NodeId RunnerOf(const Graph& graph, NodeId caller) {
+  if (graph[caller].op() != "TPUCompile" && graph[caller].op() != "_XlaCompile") return caller;
+  for (const Edge use : graph.uses(caller)) {
+    const std::string_view op = graph[use.to].op();
+    if (op.starts_with("TPUExecute") || op == "_XlaRun") return use.to;
+  }
+  return caller;
 }
 
 class Sketcher {
@@ -115,13 +126,14 @@ class Sketcher {
         sketch_.links.push_back(
             {items[edge.from], items[id], edge.is_control() ? Flow::kControl : data});
       }
-      AddCallees(graph, graph[id], items[id], boxes[id]);
+      AddCallees(graph, id, items, boxes[id]);
     }
     return items;
   }
 
   // Each function is drawn once, where it is first met.
-  void AddCallees(const Graph& graph, const Node& caller, size_t item, size_t outer_box) {
+  void AddCallees(const Graph& graph, NodeId id, const NodeTable<size_t>& outer, size_t outer_box) {
+    const Node& caller = graph[id];
     if (!caller.form().has_callees || sketch_.boxes[outer_box].depth > kMaxNesting) return;
     const bool compiles = caller.op() == "TPUCompile" || caller.op() == "_XlaCompile" ||
                           caller.op().ends_with("Launch") || caller.op() == "XlaLaunchV2" ||
@@ -133,8 +145,12 @@ class Sketcher {
       const size_t box =
           BoxIn(outer_box, side, Format("{} {}", compiles ? "cluster" : "function", name));
       const NodeTable<size_t> items = AddBody(function->body, box);
+      const size_t runner = outer[RunnerOf(graph, id)];
       for (const NodeId argument : function->arguments) {
-        sketch_.links.push_back({item, items[argument], Flow::kData});
+        sketch_.links.push_back({runner, items[argument], Flow::kData});
+      }
+      for (const Function::Result& result : function->results) {
+        sketch_.links.push_back({items[result.node], runner, Flow::kData});
       }
     });
   }
@@ -170,16 +186,17 @@ struct Bundle {
   std::string label;
 };
 
-// By the next part of their names, at first with layer_1, layer_2... as one; as a last resort, by
-// op.
-enum class Grain : uint8_t { kStem, kName, kOp };
+// By the next part of their names, at first with layer_1, layer_2... as one; if those are too many,
+// by its next word; as a last resort, by op.
+enum class Grain : uint8_t { kStem, kName, kWord, kOp };
 
 std::vector<Bundle> Split(const Sketch& sketch, const Bundle& whole, Grain grain) {
   std::vector<Bundle> parts;
   absl::flat_hash_map<std::string_view, size_t> part_of;
   for (const size_t item : whole.items) {
     const auto& [name, op] = sketch.items[item];
-    const size_t end = std::min(name.find('/', whole.scope + 1), name.size());
+    const size_t end = std::min(
+        name.find_first_of(grain == Grain::kWord ? "/_" : "/", whole.scope + 1), name.size());
     std::string_view key = name.substr(0, end);
     if (grain == Grain::kStem) key = key.substr(0, key.find_last_not_of("0123456789_") + 1);
     if (grain == Grain::kOp) key = op;
@@ -187,7 +204,7 @@ std::vector<Bundle> Split(const Sketch& sketch, const Bundle& whole, Grain grain
     if (is_new) {
       parts.push_back({whole.box,
                        {},
-                       grain == Grain::kName ? end : whole.scope,
+                       grain == Grain::kName || grain == Grain::kWord ? end : whole.scope,
                        grain == Grain::kName ? std::string(key) : Format("{}*", key)});
     }
     parts[found->second].items.push_back(item);
@@ -212,10 +229,11 @@ std::vector<Bundle> Fold(const Sketch& sketch, size_t max_shapes) {
     const size_t others = open.size() + shapes.size();
     const size_t room = max_shapes > others ? max_shapes - others : 1;
     std::vector<Bundle> parts;
-    for (const Grain grain : {Grain::kStem, Grain::kName, Grain::kOp}) {
+    for (const Grain grain : {Grain::kStem, Grain::kName, Grain::kWord, Grain::kOp}) {
       if (whole.items.size() == 1 || (grain == Grain::kOp && !whole.label.empty())) break;
       parts = Split(sketch, whole, grain);
-      if (parts.size() <= room && (parts.size() > 1 || parts[0].scope > whole.scope)) break;
+      const bool enters_scope = grain == Grain::kName && parts[0].scope > whole.scope;
+      if (parts.size() <= room && (parts.size() > 1 || enters_scope)) break;
       parts.clear();
     }
     if (parts.empty()) shapes.push_back(std::move(whole));
@@ -306,12 +324,21 @@ edge [fontname=Helvetica fontsize=9 color=gray40 arrowsize=0.7]
   std::string dot_;
 };
 
+const Graph& BodyOf(const Graph& graph, const std::string& function) {
+  if (graph.FindFunction(function) == nullptr) {
+    std::vector<std::string_view> names;
+    for (const Function* each : graph.functions()) names.push_back(each->name);
+    Fail("function {} is not in the library{}", function, DidYouMean(function, names));
+  }
+  return graph.GetFunction(function).body;
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> Draw(const Graph& graph, const DrawOptions& options) {
   return Guarded([&] {
     const Sketch sketch =
-        Sketcher().Run(options.function.empty() ? graph : graph.GetFunction(options.function).body);
+        Sketcher().Run(options.function.empty() ? graph : BodyOf(graph, options.function));
     return Printer(sketch, Fold(sketch, std::max(options.max_shapes, 1))).Run();
   });
 }

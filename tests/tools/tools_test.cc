@@ -162,6 +162,12 @@ TEST(Draw, ShowsBoxesAndTransfers) {
   EXPECT_EQ(dot.find("transfer"), dot.rfind("transfer"));
 }
 
+TEST(Draw, OpensACrowdedScopeByWords) {
+  Graph graph;
+  for (int i = 0; i < 300; ++i) graph.AddNode(Format("net/conv{}_{}_bn/op", i % 3, i), "NoOp", {});
+  EXPECT_HAS(OrThrow(Draw(graph)), "net/conv2*\\n100 nodes");
+}
+
 TEST(Draw, FoldsByScopeThenByStemThenByOp) {
   Graph scopes;
   Graph flat;

@@ -4,8 +4,11 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "trestle/base/error.h"
 #include "trestle/base/sink.h"
 
 namespace trestle {
@@ -18,6 +21,17 @@ struct FileBytes {
 FileBytes ReadFile(const std::string& path);
 // The same without a copy. The file must stay as it is for as long as the bytes are used.
 FileBytes MapFile(const std::string& path);
+
+// Runs `read`, and puts the file's name before each complaint.
+auto Naming(const std::string& path, const auto& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    std::vector<Diagnostic> diagnostics = error.diagnostics();
+    for (Diagnostic& each : diagnostics) each.message = Format("{}: {}", path, each.message);
+    throw Error(std::move(diagnostics));
+  }
+}
 
 // A file that appears under its name only on Commit, so that several can be written all or none.
 class PendingFile {

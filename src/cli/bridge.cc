@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
@@ -66,11 +67,18 @@ void WriteOutputs(const BridgeFlags& flags, const Bridged& bridged) {
   for (PendingFile& file : files) file.Commit();
 }
 
+bool IsOutputKey(const Model& model, const std::string& name) {
+  return model.graph.Find(name) == kNoNode &&
+         std::ranges::any_of(model.signatures, [&](const auto& signature) {
+           return std::ranges::count(signature.second.outputs, name, &Model::Binding::key) > 0;
+         });
+}
+
 void RunBridge(BridgeFlags& flags) {
   const auto start = std::chrono::steady_clock::now();
   BridgeOptions& options = flags.options;
-  if (!flags.config.empty())
-    options.interface = OrThrow(ParseInterface(ReadFile(flags.config).bytes));
+  RequireOwnFile(flags.output, {flags.config});
+  options.interface = ReadConfig(flags.config);
   std::vector<std::string>& fetches = options.interface.fetches;
   fetches.insert(fetches.end(), flags.fetches.begin(), flags.fetches.end());
   options.rollout = Rollout::kEnabled;
@@ -78,7 +86,8 @@ void RunBridge(BridgeFlags& flags) {
   options.emit_hlo = !flags.hlo_dir.empty();
 
   Model model = flags.model.Read();
-  if (!flags.signature.empty()) {
+  const auto is_key = [&](const std::string& fetch) { return IsOutputKey(model, fetch); };
+  if (!flags.signature.empty() || std::ranges::any_of(fetches, is_key)) {
     options.interface = OrThrow(Select(model, {options.interface, flags.signature})).interface;
   }
   Bridged bridged =

@@ -49,6 +49,9 @@ std::string ManifestPath(const CompileFlags& flags) {
 
 void RunCompile(const CompileFlags& flags) {
   const CompileOptions options = flags.ops.options();
+  const std::string manifest = ManifestPath(flags);
+  RequireOwnFile(flags.output, {flags.model.path, flags.selection.config});
+  RequireOwnFile(manifest, {flags.model.path, flags.selection.config, flags.output});
   // A large model's config takes about as long to parse as its graph.
   std::future<Selection> selection = std::async([&] { return flags.selection.selection(); });
   const Model model = flags.model.Read();
@@ -62,8 +65,8 @@ void RunCompile(const CompileFlags& flags) {
       compiled.module.Serialize(sink);
     }
   });
-  if (const std::string path = ManifestPath(flags); !path.empty()) {
-    PendingFile(path, [&](Sink sink) { sink(Manifest(compiled, names)); }).Commit();
+  if (!manifest.empty()) {
+    PendingFile(manifest, [&](Sink sink) { sink(Manifest(compiled, names)); }).Commit();
   }
   module.Commit();
   for (const std::string& node : compiled.unchecked) {
@@ -93,8 +96,8 @@ Command CompileCommand() {
   return flags->AddTo(
       {"compile",
        "Lower a graph to one HLO module",
-       {{"-o,--output", &flags->output, "The HloModuleProto; HLO text if it ends in .hlo or .txt",
-         true},
+       {{"-o,--output", &flags->output,
+         "The HloModuleProto; HLO text for .hlo, or an ending of text such as .txt", true},
         {"--manifest", &flags->manifest, "Where to name the parameters and results (OUTPUT.json)"}},
        [flags] { RunCompile(*flags); }});
 }

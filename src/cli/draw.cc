@@ -53,6 +53,7 @@ void Render(const std::string& dot, const std::string& format, Sink sink) {
 }
 
 void RunDraw(const DrawFlags& flags) {
+  RequireOwnFile(flags.output, {flags.model.path});
   const std::string dot = OrThrow(Draw(flags.model.Read().graph, flags.options));
   if (flags.output.empty()) return fmt::print("{}", dot);
   const std::string ending = flags.output.substr(flags.output.rfind('.') + 1);

@@ -1,10 +1,13 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <string>
+#include <string_view>
+#include <system_error>
 #include <type_traits>
 #include <variant>
 #include <vector>
 
+#include "base/nearest.h"
 #include "cli/command.h"
 #include "cli/heap.h"
 #include "trestle/base/status.h"
@@ -37,6 +40,29 @@ void AddFlag(CLI::App& app, const Flag& flag) {
   if (flag.comma_separated) option->delimiter(',');
 }
 
+// Offers the nearest names for a verb or for flags that the parser did not know.
+void SuggestNames(const CLI::App& app) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  std::vector<std::string> known;
+  if (chosen.empty()) {
+    for (const CLI::App* verb : app.get_subcommands({})) known.push_back(verb->get_name());
+  } else {
+    for (const CLI::Option* flag : chosen[0]->get_options()) known.push_back(flag->get_name());
+  }
+  const std::vector<std::string_view> names(known.begin(), known.end());
+  for (const std::string& word : app.remaining(/*recurse=*/true)) {
+    const std::string name = word.substr(0, word.find('='));
+    if (const std::string hint = DidYouMean(name, names); !hint.empty()) {
+      fmt::print(stderr, "There is no {}{}\n", name, hint);
+    }
+  }
+}
+
+void RequireOutputArrived() {
+  Require(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, Cause::kFile,
+          "cannot write to standard output");
+}
+
 int Main(int argc, char** argv) {
   const std::vector<Command> commands = {
       BridgeCommand(), CompileCommand(), OptCommand(),  OpsCommand(),
@@ -63,8 +89,15 @@ int Main(int argc, char** argv) {
   try {
     app.parse(std::move(reversed));
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    if (app.exit(error) != 0) {
+      SuggestNames(app);
+      return 2;
+    }
+  } catch (const std::system_error&) {  // How fmt reports a failed write.
+    RequireOutputArrived();
+    throw;
   }
+  RequireOutputArrived();
   return 0;
 }
 

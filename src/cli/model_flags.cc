@@ -1,5 +1,8 @@
 #include "cli/model_flags.h"
 
+#include <filesystem>
+#include <system_error>
+
 #include "base/files.h"
 #include "cli/heap.h"
 #include "cli/progress.h"
@@ -29,6 +32,26 @@ Model ModelFlags::Read() const {
   return OrThrow(ReadModelFile(path, options));
 }
 
+Interface ReadConfig(const std::string& path) {
+  if (path.empty()) return {};
+  const FileBytes file = ReadFile(path);
+  return Naming(path, [&] { return OrThrow(ParseInterface(file.bytes)); });
+}
+
+void RequireOwnFile(const std::string& output, const std::vector<std::string>& others) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;  // Reading or writing will say what is wrong with a path.
+  const auto resolved = [&](const std::string& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  const fs::path written = resolved(output);
+  if (written.empty() || fs::is_other(output, ignored)) return;
+  for (const std::string& other : others) {
+    Require(resolved(other) != written, Cause::kFile, "writing {} would overwrite {}", output,
+            other);
+  }
+}
+
 void SelectionFlags::AddTo(std::vector<Flag>& flags) {
   flags.insert(
       flags.end(),
@@ -49,7 +72,7 @@ Selection SelectionFlags::selection() const {
   Selection selection{
       .signature = signature, .batch_size = batch_size, .add_needed = config.empty()};
   Interface& given = selection.given;
-  if (!config.empty()) given = OrThrow(ParseInterface(ReadFile(config).bytes));
+  given = ReadConfig(config);
   for (const std::string& text : feeds) {
     const auto [name, shape] = ParseNamedShape(text);
     given.feeds.push_back({name, shape});

@@ -19,6 +19,12 @@ struct ModelFlags {
   Model Read() const;
 };
 
+// Of a tf2xla.Config in text; empty if the path is.
+Interface ReadConfig(const std::string& path);
+
+// Refuses to write `output` if it is one of the `others`, which would then be lost.
+void RequireOwnFile(const std::string& output, const std::vector<std::string>& others);
+
 struct SelectionFlags {
   std::string config;
   std::string signature;

@@ -183,24 +183,14 @@ Model DecodeAny(FileBytes file, const std::string& path, const ModelOptions& opt
   });
 }
 
-// Runs `read`, and puts the file's name before each complaint.
-auto Naming(const std::string& path, const auto& read) {
-  try {
-    return read();
-  } catch (const Error& error) {
-    std::vector<Diagnostic> diagnostics = error.diagnostics();
-    for (Diagnostic& each : diagnostics) each.message = Format("{}: {}", path, each.message);
-    throw Error(std::move(diagnostics));
-  }
-}
-
 bool Exists(const std::string& path) {
   struct stat status{};
   return stat(path.c_str(), &status) == 0;
 }
 
-// The path itself, unless it is a folder.
+// The path itself, unless it is a folder or the prefix of a checkpoint.
 std::string FileOf(const std::string& path) {
+  if (!Exists(path) && Exists(path + ".index")) return path + ".index";
   if (path.empty() || !Exists(path + "/")) return path;
   for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
     std::string file = path + (path.ends_with('/') ? "" : "/") + name;

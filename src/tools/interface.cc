@@ -63,7 +63,13 @@ class Selector {
   NamedInterface Run() && {
     AddFetches();
     for (const Interface::Feed& feed : selection_.given.feeds) AddGivenFeed(feed);
-    for (const Interface::Variable& variable : selection_.given.variables) {
+    const std::map<std::string, std::string> keys = CheckpointNames(graph_);
+    absl::flat_hash_map<std::string, std::string> node_of_key;
+    for (const auto& [node, key] : keys) node_of_key.try_emplace(key, node);
+    for (Interface::Variable variable : selection_.given.variables) {
+      if (!IsTensor(graph_, variable.node) && node_of_key.contains(variable.node)) {
+        variable.node = node_of_key[variable.node];
+      }
       if (const Port handle = Resolve(variable.node, {})) bound_.insert(handle);
       out_.interface.variables.push_back(variable);
     }
@@ -71,7 +77,6 @@ class Selector {
     if (selection_.add_needed) AddWhatIsNeeded();
     for (Interface::Feed& feed : out_.interface.feeds) ApplyBatchSize(feed);
 
-    const std::map<std::string, std::string> keys = CheckpointNames(graph_);
     for (const Interface::Variable& variable : out_.interface.variables) {
       const auto key = keys.find(variable.node);
       out_.variables.push_back(key == keys.end() ? variable.node : key->second);

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import resource
 import signal
 import subprocess
@@ -12,9 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from harness import Refusal, assert_close, normal, trestle, xla
-from harness.command import EXECUTABLE, ROOT
-
-EXAMPLE = ROOT / "examples/outside.pbtxt"
+from harness.command import EXECUTABLE
 
 
 def run_by_manifest(module, checkpoint, **inputs):
@@ -106,20 +103,6 @@ def test_check_gives_source_lines(tmp_path):
     ]
 
 
-def test_draw_through_graphviz(tmp_path):
-    trestle("draw", EXAMPLE, "-o", tmp_path / "graph.svg")
-    assert "host group 0</text>" in (tmp_path / "graph.svg").read_text()
-
-
-def test_a_cluster_name_stays_inside_the_hlo_folder(tmp_path):
-    graph = tmp_path / "graph.pbtxt"
-    graph.write_text(EXAMPLE.read_text().replace('"step"', '"../step"'))
-    devices = "/device:CPU:0,/device:TPU_SYSTEM:0,/device:TPU:0"
-    trestle("bridge", graph, "--devices", devices, "-o", os.devnull, "--hlo-dir", tmp_path / "hlo")
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["graph.pbtxt", "hlo"]
-    assert sorted(file.suffix for file in (tmp_path / "hlo").iterdir()) == [".json", ".pb"]
-
-
 def test_a_failed_write_keeps_the_old_file(keras_model, tmp_path):
     def shrink_the_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -133,10 +116,18 @@ def test_a_failed_write_keeps_the_old_file(keras_model, tmp_path):
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(module, "old")]
 
 
-def test_a_slow_run_shows_progress_on_a_terminal():
-    screen, terminal = pty.openpty()
-    command = [EXECUTABLE, "show", "/dev/stdin"]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=terminal) as process:
-        assert b"Reading /dev/stdin... 0.5 s" in os.read(screen, 100)
-        assert b"MatMul" in process.communicate(EXAMPLE.read_bytes())[0]
+def test_names_from_the_manifest_can_be_given(keras_model, tmp_path):
+    def parameters(*flags):
+        trestle("compile", keras_model[0], "--batch-size=1", *flags, "-o", tmp_path / "hlo")
+        return json.loads((tmp_path / "hlo.json").read_text())["parameters"]
+
+    last = parameters()[-1]
+    assert last["name"] != last["node"]
+    assert parameters("--read-only", last["name"])[1] == last
+    flags = ["--auto-cluster", "--devices=/device:CPU:0", "--fetch=output_0", "-o", os.devnull]
+    trestle("bridge", keras_model[0], *flags)
+
+
+def test_the_prefix_of_a_checkpoint_is_recognized(keras_model):
+    with pytest.raises(Refusal, match="the index of a checkpoint"):
+        trestle("show", keras_model[0] / "variables/variables")

@@ -1,11 +1,19 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(trestle VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "TensorFlow's TF-to-XLA bridge as a small C++ library")
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR
+    "Trestle needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_EXTENSIONS OFF)
+# There are no modules, and the scan for them reads each source twice and defeats ccache.
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 # -O3 takes much longer to compile, for little gain here.
 add_compile_options($<$<CONFIG:Release>:-O2>)

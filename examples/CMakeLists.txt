@@ -1,6 +1,6 @@
 # Built with the tests, or by itself against an installed Trestle:
 #   cmake -S examples -B build-examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build-examples
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(trestle_examples LANGUAGES CXX)
 
 if(NOT TARGET trestle::trestle)

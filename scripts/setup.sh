@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# What the scripts beside this file, and .ci/run, need in order to start from a fresh Debian.
+# What the scripts beside this file, and .ci/run, need in order to start from a Debian that has
+# only GCC 16 and CMake 4.4.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
@@ -35,7 +36,7 @@ install_packages() {
 }
 
 install_build_packages() {
-  install_packages g++ cmake ninja-build ccache libabsl-dev libprotobuf-dev protobuf-compiler \
+  install_packages ninja-build ccache libabsl-dev libprotobuf-dev protobuf-compiler \
     libprotozero-dev libxxhash-dev libfmt-dev libcli11-dev "$@"
   use_ninja_and_ccache
 }
@@ -79,6 +80,6 @@ configure_with_tensorflow() {
 }
 
 install_linters() {
-  install_packages clang-format-19 clang-tidy-19 clangd-19 python3
-  conda_environment "$cache/lint" mypy ruff=0.16.9 mypy=1.20.0
+  install_packages clang-format-22 clang-tidy-22 clangd-22 python3
+  conda_environment "$cache/lint" mypy ruff=0.16.9 mypy=2.3.0
 }

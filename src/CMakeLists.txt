@@ -11,7 +11,7 @@ target_include_directories(trestle_internal SYSTEM INTERFACE
 add_library(trestle STATIC ${sources} $<TARGET_OBJECTS:trestle_proto>)
 add_library(trestle::trestle ALIAS trestle)
 add_dependencies(trestle trestle_proto)
-target_compile_features(trestle PUBLIC cxx_std_20)
+target_compile_features(trestle PUBLIC cxx_std_23)
 target_include_directories(trestle PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(trestle

@@ -28,7 +28,7 @@ void Unite(std::vector<bool>& into, const std::vector<bool>& from, size_t offset
   }
 }
 
-bool Any(const std::vector<bool>& flags) { return std::ranges::count(flags, true) != 0; }
+bool Any(const std::vector<bool>& flags) { return std::ranges::contains(flags, true); }
 
 class Nesting {
  public:
@@ -141,7 +141,7 @@ ConstantInputs::Flags ConstantInputs::Demand(const Function& function, const Fla
     const Rule& rule = RuleOf(body, node);
     const absl::Span<const uint8_t> outputs = demanded[node];
     for (const int input : rule.constant_inputs) demand(body.input(node, input));
-    if (rule.flow < Flow::kCall && std::ranges::count(outputs, 1) == 0) continue;
+    if (rule.flow < Flow::kCall && !std::ranges::contains(outputs, 1)) continue;
     Flags inputs = rule.reads_value;
     if (rule.flow >= Flow::kForwards) inputs.assign(outputs.begin(), outputs.end());
     // The rule is copied, since the analysis of a body adds others.

@@ -82,7 +82,7 @@ class Frame::RuleContext final : public NodeInFrame<Op> {
       Frame* callee = inference.Call(function, arguments);
       // A branch that cannot take these shapes is legal, for as long as another is taken.
       if (callee != nullptr && !callee->problems().empty()) {
-        problems.insert(problems.end(), callee->problems().begin(), callee->problems().end());
+        problems.append_range(callee->problems());
       } else {
         possible = true;
       }

@@ -22,7 +22,7 @@ std::vector<const Attr*> Markers(const Form& form, std::string_view marker) {
   std::vector<const Attr*> markers;
   for (const Attr* attr : form.attrs) {
     if (attr->key() == marker || attr->key() == kOutsideCompilationAttr ||
-        std::ranges::count(kClusterAttrs, attr->key()) != 0) {
+        std::ranges::contains(kClusterAttrs, attr->key())) {
       markers.push_back(attr);
     }
   }

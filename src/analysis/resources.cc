@@ -9,7 +9,7 @@
 namespace trestle {
 
 ResourceUse ResourceUseOf(const Form& form, const OpRegistry& ops) {
-  if (std::ranges::count(form.input_types, DType::kResource) == 0) return {};
+  if (!std::ranges::contains(form.input_types, DType::kResource)) return {};
   const OpSpec* spec = ops.Find(form);
   if (spec == nullptr || form.has_callees) return {.reads = true, .writes = true};
   const bool writes = spec->has(kWritesResource);

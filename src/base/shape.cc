@@ -42,9 +42,7 @@ int64_t MultiplySizes(int64_t a, int64_t b) {
   return product;
 }
 
-int64_t Product(Ints sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, MultiplySizes);
-}
+int64_t Product(Ints sizes) { return std::ranges::fold_left(sizes, int64_t{1}, MultiplySizes); }
 
 bool Compatible(const Shape& a, const Shape& b) {
   return !a.has_rank() || !b.has_rank() ||
@@ -105,7 +103,7 @@ Dims Sequence(int64_t begin, int64_t end) {
 Dims OtherAxes(Ints axes, int64_t rank) {
   Dims others;
   for (int64_t axis = 0; axis < rank; ++axis) {
-    if (std::ranges::find(axes, axis) == axes.end()) others.push_back(axis);
+    if (!std::ranges::contains(axes, axis)) others.push_back(axis);
   }
   return others;
 }

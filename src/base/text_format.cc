@@ -33,7 +33,7 @@ void ParseText(std::string_view text, std::string_view what, pb::Message& messag
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   Require(std::ssize(text) <= kMaxFileBytes, Cause::kLimit, "the text is larger than 2 GB");
   // To the parser that is one line, so the first comment would swallow the rest.
-  Require(text.find('\r') == text.npos || text.find('\n') != text.npos,
+  Require(!text.contains('\r') || text.contains('\n'),
           "the lines of the text end in CR alone; save it with LF or CRLF");
 
   FirstError error;

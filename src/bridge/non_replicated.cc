@@ -192,7 +192,7 @@ class NonReplicatedBridge {
   }
 
   static std::vector<NodeId> Joined(std::vector<NodeId> first, absl::Span<const NodeId> second) {
-    first.insert(first.end(), second.begin(), second.end());
+    first.append_range(second);
     return first;
   }
 

@@ -60,7 +60,7 @@ std::optional<Diagnostic> WhyNotReplicated(const Form& form, const BridgeOptions
   // The pipeline takes its own markers and the handles out of the cluster, and strings may feed
   // nothing but an Assert.
   if (soft_placement || form.op.starts_with("TPU") || form.op == "VarHandleOp" ||
-      form.op == "GuaranteeConst" || std::ranges::count(form.output_types, DType::kString) != 0) {
+      form.op == "GuaranteeConst" || std::ranges::contains(form.output_types, DType::kString)) {
     return std::nullopt;
   }
   std::optional<Diagnostic> why = options.ops.WhyNotLowered(form, Target::kTpu);

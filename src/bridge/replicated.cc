@@ -31,7 +31,7 @@ void Each(Program& program) {
     try {
       kPass(program, cluster);
     } catch (const Error& error) {
-      obstacles.insert(obstacles.end(), error.diagnostics().begin(), error.diagnostics().end());
+      obstacles.append_range(error.diagnostics());
     }
   }
   if (!obstacles.empty()) throw Error(std::move(obstacles));

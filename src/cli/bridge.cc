@@ -70,7 +70,7 @@ void WriteOutputs(const BridgeFlags& flags, const Bridged& bridged) {
 bool IsOutputKey(const Model& model, const std::string& name) {
   return model.graph.Find(name) == kNoNode &&
          std::ranges::any_of(model.signatures, [&](const auto& signature) {
-           return std::ranges::count(signature.second.outputs, name, &Model::Binding::key) > 0;
+           return std::ranges::contains(signature.second.outputs, name, &Model::Binding::key);
          });
 }
 
@@ -80,7 +80,7 @@ void RunBridge(BridgeFlags& flags) {
   RequireOwnFile(flags.output, {flags.config});
   options.interface = ReadConfig(flags.config);
   std::vector<std::string>& fetches = options.interface.fetches;
-  fetches.insert(fetches.end(), flags.fetches.begin(), flags.fetches.end());
+  fetches.append_range(flags.fetches);
   options.rollout = Rollout::kEnabled;
   if (flags.compile_and_run) options.launch = Launch::kCompileAndRun;
   options.emit_hlo = !flags.hlo_dir.empty();

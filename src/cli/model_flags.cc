@@ -77,7 +77,7 @@ Selection SelectionFlags::selection() const {
     const auto [name, shape] = ParseNamedShape(text);
     given.feeds.push_back({name, shape});
   }
-  given.fetches.insert(given.fetches.end(), fetches.begin(), fetches.end());
+  given.fetches.append_range(fetches);
   for (const auto* list : {&variables, &read_only}) {
     for (const std::string& text : *list) {
       const auto [name, shape] = ParseNamedShape(text);

@@ -145,7 +145,7 @@ const Form& Context::InternForm(std::string_view op, std::string_view device, At
 const Form& Context::Edited(const Form& form, Attrs attrs, std::string_view key) {
   const bool in_signature =
       form.signature != nullptr &&
-      std::ranges::count(form.signature->attrs, key, &Signature::AttrRule::name) > 0;
+      std::ranges::contains(form.signature->attrs, key, &Signature::AttrRule::name);
   Form& edited = *arena().New(form);
   edited.id = next_form_id_++;
   edited.attrs = arena().Copy(attrs);

@@ -13,9 +13,8 @@ namespace {
 using proto::GraphDebugInfo;
 
 bool IsFramework(const std::string& file) {
-  return file.find("tensorflow/python/") != std::string::npos ||
-         file.find("-packages/") != std::string::npos ||
-         file.find("__autograph") != std::string::npos;
+  return file.contains("tensorflow/python/") || file.contains("-packages/") ||
+         file.contains("__autograph");
 }
 
 class Traces {

@@ -13,8 +13,8 @@ namespace {
 void CheckAllowed(const Attr& attr, const Attr& allowed) {
   const auto check = [&](auto values, auto choices) {
     for (const auto& value : values) {
-      Require(std::ranges::find(choices, value) != choices.end(),
-              "attribute {} is {}, but must be one of {}", attr.key(), attr, allowed);
+      Require(std::ranges::contains(choices, value), "attribute {} is {}, but must be one of {}",
+              attr.key(), attr, allowed);
     }
   };
   if (allowed.kind() == Attr::Kind::kType) {

@@ -48,7 +48,7 @@ void VerifyBody(const Graph& graph, std::vector<Diagnostic>& found) {
       check();
     } catch (Error& error) {
       if (node != kNoNode) error.At(graph[node].name(), graph[node].op(), graph.function_name());
-      found.insert(found.end(), error.diagnostics().begin(), error.diagnostics().end());
+      found.append_range(error.diagnostics());
     }
   };
   absl::flat_hash_map<Port, Edge> first_uses;

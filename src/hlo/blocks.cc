@@ -182,8 +182,7 @@ void State::Seal(ComputationId id, Value root) {
            made.node, made.op);
     }
     const auto called = instruction.attributes->called;
-    if (!called.empty())
-      computation.callees.insert(computation.callees.end(), called.begin(), called.end());
+    if (!called.empty()) computation.callees.append_range(called);
   }
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <complex>
-#include <numeric>
 
 namespace trestle::hlo {
 namespace {
@@ -258,7 +257,7 @@ Tensor Contracted(const Instruction& it, const Tensor& a, const Tensor& b) {
 double Visits(const Instruction& it, TensorSpan operands) {
   const auto size = static_cast<double>(Product(ResultDims(it)));
   const auto times = [&](Ints sizes) {
-    return std::accumulate(sizes.begin(), sizes.end(), size, std::multiplies<double>());
+    return std::ranges::fold_left(sizes, size, std::multiplies<double>());
   };
   switch (it.opcode) {
     case kDot:

@@ -101,7 +101,7 @@ Endpoints FindEndpoints(const Graph& graph, const Interface& interface, Target t
       use(port);
     } catch (Error& error) {
       if (port) error.At(graph[port.node].name(), graph[port.node].op());
-      problems.insert(problems.end(), error.diagnostics().begin(), error.diagnostics().end());
+      problems.append_range(error.diagnostics());
     }
   };
   const auto add = [&](Input input) {

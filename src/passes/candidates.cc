@@ -15,13 +15,13 @@ namespace {
 
 using Words = std::initializer_list<std::string_view>;
 
-bool IsOneOf(std::string_view op, Words ops) { return std::ranges::count(ops, op) != 0; }
+bool IsOneOf(std::string_view op, Words ops) { return std::ranges::contains(ops, op); }
 
 bool Mentions(std::string_view op, Words words) {
-  return std::ranges::any_of(words, [&](auto word) { return op.find(word) != op.npos; });
+  return std::ranges::any_of(words, [&](auto word) { return op.contains(word); });
 }
 
-bool Has(absl::Span<const DType> types, DType type) { return std::ranges::count(types, type) != 0; }
+bool Has(absl::Span<const DType> types, DType type) { return std::ranges::contains(types, type); }
 
 // XLA's versions are far slower than the ordinary kernels, or less accurate.
 bool IsBetterOnHost(std::string_view op) {

@@ -10,7 +10,7 @@ const Form& FormWithout(Graph& graph, const Form& form, absl::Span<const std::st
                         std::string_view device) {
   absl::InlinedVector<const Attr*, 8> kept;
   for (const Attr* attr : form.attrs) {
-    if (std::ranges::find(dropped, attr->key()) == dropped.end()) kept.push_back(attr);
+    if (!std::ranges::contains(dropped, attr->key())) kept.push_back(attr);
   }
   if (kept.size() == form.attrs.size() && device == form.device) return form;
   return graph.MakeForm(form.op, kept, device);
@@ -124,7 +124,7 @@ void PruneFunction(Function& function) {
   ListControlResults(function);
   TidyBoundary(function);
   std::vector<NodeId> roots = FunctionRoots(function);
-  roots.insert(roots.end(), function.arguments.begin(), function.arguments.end());
+  roots.append_range(function.arguments);
   Prune(function.body, roots);
 }
 

@@ -98,7 +98,7 @@ bool MarkedClusters::TryToInline(Graph& graph, NodeId call, bool inline_all, boo
   const std::vector<NodeId> added =
       InlineCall(graph, call, {.inherited = inherited, .v1_control_flow = v1_control_flow});
   inlined_nodes_ += std::ssize(added);
-  pending.insert(pending.end(), added.begin(), added.end());
+  pending.append_range(added);
   return true;
 }
 

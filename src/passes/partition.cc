@@ -47,7 +47,7 @@ using Link = std::pair<uint32_t, uint32_t>;
 template <typename T>
 void Absorb(std::vector<T>& kept, std::vector<T> added) {
   if (added.size() > kept.size()) added.swap(kept);
-  kept.insert(kept.end(), added.begin(), added.end());
+  kept.append_range(added);
 }
 
 class Contraction {

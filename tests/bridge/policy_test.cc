@@ -21,7 +21,7 @@ using testing::Sketch;
 using enum BridgeKind;
 using enum BridgeState;
 
-bool Has(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+bool Has(std::string_view text, std::string_view part) { return text.contains(part); }
 
 struct Recorder : Counters {
   void CountRun(const Labels& l) override {

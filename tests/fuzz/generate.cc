@@ -144,7 +144,7 @@ class Generator {
       const DType type = choose_.Type();
       if (rule.allowed == nullptr) return AttrValue::Type(type);
       const auto allowed = rule.allowed->types();
-      return AttrValue::Type(std::ranges::count(allowed, type) > 0 ? type : choose_.Among(allowed));
+      return AttrValue::Type(std::ranges::contains(allowed, type) ? type : choose_.Among(allowed));
     }
     if (kind == "string") {
       static constexpr std::string_view kWords[] = {

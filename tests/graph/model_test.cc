@@ -53,7 +53,7 @@ absl::StatusOr<Model> Read(const std::string& bytes, const ModelOptions& options
 testing::AssertionResult Refuses(const std::string& bytes, std::string_view why,
                                  const ModelOptions& options = {}) {
   const std::string message(Read(bytes, options).status().message());
-  if (message.find(why) != std::string::npos) return testing::AssertionSuccess();
+  if (message.contains(why)) return testing::AssertionSuccess();
   return testing::AssertionFailure() << "the message is \"" << message << '"';
 }
 

@@ -200,7 +200,7 @@ class RandomProgram {
       case 6:
         return For(3, {a, b}, [&](Value, ValueSpan now) {
           Values inner = visible;
-          inner.insert(inner.end(), now.begin(), now.end());
+          inner.append_range(now);
           return Values{Grow(inner, depth - 1), inner[random_() % inner.size()]};
         })[random_() % 2];
       case 7:

@@ -1,7 +1,8 @@
 # A user's project, which .ci/package builds outside the checkout. With TRESTLE_URL it fetches
 # Trestle, and otherwise it finds an installed one.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(user LANGUAGES C CXX)
+set(CMAKE_C_STANDARD 23)
 
 if(TRESTLE_URL)
   include(FetchContent)

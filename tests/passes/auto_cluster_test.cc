@@ -40,7 +40,7 @@ class AutoClusterTest : public ::testing::Test {
     return !ClusterOf(a).empty() && !ClusterOf(b).empty() && ClusterOf(a) != ClusterOf(b);
   }
   bool LeftOut(Port port, std::string_view why) {
-    return ClusterOf(port).empty() && reasons_[port.node].find(why) != std::string::npos;
+    return ClusterOf(port).empty() && reasons_[port.node].contains(why);
   }
 
   Port Chain(Port value, int length = 4) {

@@ -64,7 +64,7 @@ std::multiset<std::string> Contents(const Graph& graph) {
 }
 
 bool Mentions(const absl::Status& status, std::string_view part) {
-  return std::string(status.message()).find(part) != std::string::npos;
+  return std::string(status.message()).contains(part);
 }
 
 TEST(OutsideEdges, NoneSurvivesPreprocessingAndAllComeBack) {

@@ -21,7 +21,7 @@ class Shape {
   Shape() = default;  // Of unknown rank.
   Shape(Dims dims) : dims_(std::move(dims)), ranked_(true) {}
   Shape(Ints dims) : dims_(dims.begin(), dims.end()), ranked_(true) {}
-  static Shape Scalar() { return Dims(); }
+  static Shape Scalar() { return Ints(); }
   static Shape OfRank(int64_t rank);
 
   bool has_rank() const { return ranked_; }

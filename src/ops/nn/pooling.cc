@@ -19,9 +19,7 @@ bool IsVectorized(const Op& op) {
   return format != nullptr && format->string() == "NCHW_VECT_C";
 }
 
-int RankOf(const Op& op) {
-  return op.op_name().find("3D") != std::string_view::npos || IsVectorized(op) ? 5 : 4;
-}
+int RankOf(const Op& op) { return op.op_name().contains("3D") || IsVectorized(op) ? 5 : 4; }
 
 // The V2 ops take the window's sizes and strides as their last two inputs, which may be unknown.
 std::optional<Sliding> TryPool(Op& op, Ints input) {
@@ -35,7 +33,7 @@ std::optional<Sliding> TryPool(Op& op, Ints input) {
     strides = op.known_ints(-1);
     if (!sizes || !strides) return std::nullopt;
   }
-  Require(std::ranges::find(*sizes, kUnknown) == sizes->end(), "ksize {} must be positive", *sizes);
+  Require(!std::ranges::contains(*sizes, kUnknown), "ksize {} must be positive", *sizes);
   if (IsVectorized(op)) {
     sizes->push_back(1);
     strides->push_back(1);

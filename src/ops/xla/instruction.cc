@@ -360,7 +360,7 @@ Shape PartlyKnownGather(Op& op) {
   }
   int next = 0;
   for (int64_t axis = 0; axis < std::ssize(*slice); ++axis) {
-    if (std::ranges::count(numbers.collapsed_slice_dims(), axis) != 0) continue;
+    if (std::ranges::contains(numbers.collapsed_slice_dims(), axis)) continue;
     if (next == numbers.offset_dims_size()) return {};
     const int64_t place = numbers.offset_dims(next++);
     if (place < 0 || place > std::ssize(dims) || (*slice)[axis] < 0) return {};

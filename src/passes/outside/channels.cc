@@ -149,7 +149,7 @@ class Verifier {
                "the bridge did not make this transfer, so nothing on the host is at the other end "
                "of it; use outside compilation instead");
       }
-      if (std::ranges::count(inputs->strings(), previous) == 0) {
+      if (!std::ranges::contains(inputs->strings(), previous)) {
         Refuse(body, node,
                Format("its token does not follow {}, so transfers have no fixed order, and the "
                       "device could wait for the host while the host waits for it",

@@ -15,9 +15,7 @@
 namespace trestle::outside {
 namespace {
 
-bool Has(absl::Span<const DType> types, DType type) {
-  return std::ranges::find(types, type) != types.end();
-}
+bool Has(absl::Span<const DType> types, DType type) { return std::ranges::contains(types, type); }
 
 bool TouchesStrings(const Form& form) {
   return Has(form.input_types, DType::kString) || Has(form.output_types, DType::kString);
@@ -32,8 +30,7 @@ bool IsTpuOnly(std::string_view op) {
 // Such a node says where a value lives, so it is more than an Identity.
 bool PlacesValue(const Form& form) {
   return FindAttr(form.attrs, kShardingAttr) != nullptr ||
-         (form.device.find("TPU_REPLICATED_CORE") != std::string_view::npos &&
-          !form.device.ends_with(":0"));
+         (form.device.contains("TPU_REPLICATED_CORE") && !form.device.ends_with(":0"));
 }
 
 struct Callees {

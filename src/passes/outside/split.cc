@@ -479,7 +479,7 @@ class Splitter {
     std::erase_if(region_.flows, [&](const auto& flow) { return body_[flow.first].removed(); });
     DropRemovedControlResults(function_);
     if (last_turn_ != kNoNode &&
-        std::ranges::count(function_.control_results, last_turn_, &Function::Result::node) == 0) {
+        !std::ranges::contains(function_.control_results, last_turn_, &Function::Result::node)) {
       function_.AddControlResult(last_turn_);
     }
     function_.stateful |= !transfers_.empty();

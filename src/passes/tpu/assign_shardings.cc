@@ -142,7 +142,7 @@ class Assigner {
     }
     // One program for all cores cannot leave a tensor on just one of them.
     for (const auto& [bytes, sharding] : cluster_.shardings) {
-      if (std::ranges::count(sharding.tile_of_core, Sharding::kAbsent) > 0) cluster_.spmd = false;
+      if (std::ranges::contains(sharding.tile_of_core, Sharding::kAbsent)) cluster_.spmd = false;
     }
   }
 

@@ -230,7 +230,7 @@ class Former {
       pending.pop_back();
       if (leads[body]) continue;
       leads[body] = true;
-      pending.insert(pending.end(), callers[body].begin(), callers[body].end());
+      pending.append_range(callers[body]);
     }
     for (HostBody& body : bodies) {
       std::erase_if(body.calls, [&](const HostBody::Call& call) { return !leads[call.callee]; });

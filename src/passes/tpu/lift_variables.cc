@@ -258,7 +258,7 @@ class Lifter {
     std::vector<int> written;
     for (Region& inner : flow->bodies) {
       ends.push_back(Rewrite(inner));
-      written.insert(written.end(), ends.back().written.begin(), ends.back().written.end());
+      written.append_range(ends.back().written);
     }
     Sort(written);
     if (flow->is_loop()) {

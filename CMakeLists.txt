@@ -17,9 +17,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 # -O3 takes much longer to compile, for little gain here.
 add_compile_options($<$<CONFIG:Release>:-O2>)
-# The linker drops what is not used.
+# The linker drops what is not used, and packs the relocations.
 add_compile_options(-ffunction-sections -fdata-sections)
-add_link_options(LINKER:--gc-sections)
+add_link_options(LINKER:--gc-sections,-z,pack-relative-relocs)
 
 set(packaged OFF)
 if(PROJECT_IS_TOP_LEVEL AND CMAKE_BUILD_TYPE MATCHES "Rel")

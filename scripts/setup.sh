@@ -59,14 +59,14 @@ conda_environment() {
   [[ -n $conda ]] || return 2
   [[ ! -d $folder/conda-meta ]] || verb=install
   echo "Installing $* in $folder"
-  "$conda" "$verb" -y -q -p "$folder" --override-channels -c conda-forge python=3.12 "$@" || exit 1
+  "$conda" "$verb" -y -q -p "$folder" --override-channels -c conda-forge "$@" || exit 1
 }
 
 # TensorFlow, which says what is right, and jaxlib, whose XLA runs the HLO.
 install_references() {
   conda_environment "$TRESTLE_REFERENCES/tf" pytest \
-    tensorflow-cpu=2.19.1 'libtensorflow_cc=2.19.1=cpu*' pytest &&
-    conda_environment "$TRESTLE_REFERENCES/jax" python 'jaxlib=0.10.2=cpu*' jax=0.10.2
+    python=3.12 tensorflow-cpu=2.19.1 'libtensorflow_cc=2.19.1=cpu*' pytest &&
+    conda_environment "$TRESTLE_REFERENCES/jax" python python=3.12 'jaxlib=0.10.2=cpu*' jax=0.10.2
 }
 
 # configure_with_tensorflow [FLAG...]: lets build/ make what links TensorFlow's libraries.

@@ -1,6 +1,7 @@
 #include "passes/inline.h"
 
 #include <algorithm>
+#include <ranges>
 #include <string>
 #include <utility>
 
@@ -26,9 +27,16 @@ void CheckFits(const Graph& graph, NodeId call, const Function& function) {
           node.num_inputs(), node.num_outputs(), function.name, function.arguments.size(),
           function.results.size());
   for (const Edge edge : graph.data_inputs(call)) RequireSource(graph, edge);
+  for (const auto [i, type] : std::views::enumerate(node.form().input_types)) {
+    Require(std::cmp_less(i, function.arguments.size()) && type == function.argument_type(i),
+            "input {} is {}, which {} does not take there", i, type, function.name);
+  }
   for (size_t i = 0; i < function.results.size(); ++i) {
     Require(static_cast<bool>(function.result(i)), "result {} of {} is not connected", i,
             function.name);
+    Require(node.form().output_types[i] == function.result_type(i),
+            "output {} is {}, but {} returns {}", i, node.form().output_types[i], function.name,
+            function.result_type(i));
   }
 }
 

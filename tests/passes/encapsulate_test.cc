@@ -114,6 +114,23 @@ TEST(Encapsulate, InliningRestoresTheGraph) {
   }
 }
 
+TEST(Inline, RefusesACallOfOtherTypes) {
+  const auto problem = [](DType argument, DType result) {
+    Graph graph;
+    Function& function = graph.AddFunction("f");
+    function.AddResult("out", function.AddArgument("in", kF32), kF32);
+    const NodeId x = graph.AddNode("x", "Placeholder", {}, {{"dtype", AttrValue::Type(argument)}});
+    const NodeId call = graph.AddNode("call", "PartitionedCall", {Port{x}},
+                                      {{"Tin", AttrValue::Types({argument})},
+                                       {"Tout", AttrValue::Types({result})},
+                                       {"f", AttrValue::Function("f")}});
+    return std::string(Guarded([&] { InlineCall(graph, call); }).message());
+  };
+  EXPECT_EQ(problem(kF32, kF32), "");
+  EXPECT_TRUE(problem(kI32, kF32).contains("input 0 is int32, which f does not take"));
+  EXPECT_TRUE(problem(kF32, kI32).contains("output 0 is int32, but f returns float32"));
+}
+
 TEST(Encapsulate, RefusesExactlyTheCyclesAndThenChangesNothing) {
   int refused = 0;
   for (int seed = 0; seed < 30; ++seed) {

@@ -12,6 +12,7 @@
 #include <system_error>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "base/pages.h"
 #include "trestle/base/error.h"
 #include "trestle/base/limits.h"
@@ -88,7 +89,11 @@ PendingFile::PendingFile(std::string path, absl::FunctionRef<void(Sink)> write)
   File file;
   struct stat status{};
   const bool exists = stat(path_.c_str(), &status) == 0;
-  if (exists && !S_ISREG(status.st_mode)) {
+  if (const std::optional<int> descriptor = DescriptorNamed(path_)) {
+    // Opening it by name would wipe a file that it appends to.
+    std::fflush(stdout);
+    file.reset(fdopen(fcntl(*descriptor, F_DUPFD_CLOEXEC, 0), "wb"));
+  } else if (exists && !S_ISREG(status.st_mode)) {
     file.reset(std::fopen(path_.c_str(), "wbe"));
   } else {
     path_ = Resolved(path_);
@@ -124,6 +129,19 @@ void PendingFile::Commit() {
   if (temporary_.empty()) return;
   Check(std::rename(temporary_.c_str(), path_.c_str()) == 0, "write", path_);
   temporary_.clear();
+}
+
+std::optional<int> DescriptorNamed(const std::string& path) {
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  const size_t slash = path.rfind('/') + 1;
+  const std::string folder = path.substr(0, slash);
+  int number = 0;
+  if ((folder == "/dev/fd/" || folder == "/proc/self/fd/") &&
+      absl::SimpleAtoi(path.substr(slash), &number)) {
+    return number;
+  }
+  return std::nullopt;
 }
 
 bool NamesTextFile(std::string_view path) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -32,6 +33,9 @@ auto Naming(const std::string& path, const auto& read) {
     throw Error(std::move(diagnostics));
   }
 }
+
+// For a name such as /dev/stdout or /dev/fd/3.
+std::optional<int> DescriptorNamed(const std::string& path);
 
 // A file that appears under its name only on Commit, so that several can be written all or none.
 class PendingFile {

@@ -42,8 +42,8 @@ std::string ManifestPath(const CompileFlags& flags) {
   if (!flags.manifest.empty()) return flags.manifest;
   struct stat status{};
   const std::string& output = flags.output;
-  const bool is_stream = output == "/dev/stdout" || output.starts_with("/dev/fd/") ||
-                         (stat(output.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
+  const bool is_stream =
+      DescriptorNamed(output) || (stat(output.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
   return is_stream ? "" : output + ".json";
 }
 

@@ -24,6 +24,7 @@ void PrepareHeap() {
   constexpr int kUsualPad = 1 << 17;
   constexpr int kProbe = 1 << 20;
   char* start = static_cast<char*>(sbrk(0));
+  mallopt(M_ARENA_MAX, 1);  // Other threads use this heap too.
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, -1);
   mallopt(M_TOP_PAD, kStretch);

@@ -38,6 +38,9 @@ void AddFlag(CLI::App& app, const Flag& flag) {
       flag.destination);
   option->required(flag.required);
   if (flag.comma_separated) option->delimiter(',');
+  if (option->check_name("-o")) {
+    option->transform([](const std::string& path) { return path == "-" ? "/dev/stdout" : path; });
+  }
 }
 
 // Offers the nearest names for a verb or for flags that the parser did not know.

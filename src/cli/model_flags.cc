@@ -28,6 +28,7 @@ Model ModelFlags::Read() const {
   ModelOptions options;
   options.tags = tags;
   options.map_file = true;
+  options.second_thread = true;
   for (const std::string& file : op_lists) options.op_list += OrThrow(ReadOpListFile(file));
   return OrThrow(ReadModelFile(path, options));
 }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "base/wire.h"
 #include "graph/graph_tables.h"
-#include "graph/tensor_name.h"
 #include "trestle/graph.pb.h"
 
 namespace trestle {
@@ -64,55 +64,60 @@ const Attr& FormCache::Bind(Graph& graph, const Attr& attr) {
                                         : AttrValue::Function(callees[0].name, callees[0].attrs));
 }
 
-NodeId BodyReader::AddArgument(std::string_view name, const Form& form) {
-  return AddNode(name, GraphWire::ExpectName(graph_, name), form, 0);
-}
-
-NodeId BodyReader::AddNode(std::string_view name, uint32_t hash, const Form& form, int num_inputs) {
-  Require(!name.empty(), "a node of op \"{}\" has no name", form.op);
-  const NodeId node = GraphWire::AddNamedNode(graph_, name, hash, form, num_inputs);
-  Require(node != kNoNode, "two nodes are named {}", name);
-  return node;
-}
-
-void BodyReader::ReadNode(std::string_view node_def) {
-  std::string_view name;
-  FormCache::Key key;
-  std::string other_fields;
-  int num_data_inputs = 0;
-  inputs_.clear();
+void NodeFields::Read(std::string_view node_def) {
+  name = {};
+  form = {};
+  inputs.clear();
+  num_data_inputs = 0;
+  others.clear();
   for (wire::Reader reader(node_def); reader.Next();) {
     switch (reader.key()) {
       case wire::Bytes(NodeDef::kNameFieldNumber):
         name = reader.Bytes();
         break;
       case wire::Bytes(NodeDef::kOpFieldNumber):
-        key.op = reader.Bytes();
+        form.op = reader.Bytes();
         break;
       case wire::Bytes(NodeDef::kInputFieldNumber):
-        if (!IsControl(inputs_.emplace_back(reader.Bytes()))) ++num_data_inputs;
+        if (!IsControl(inputs.emplace_back(reader.Bytes()))) ++num_data_inputs;
         break;
       case wire::Bytes(NodeDef::kDeviceFieldNumber):
-        key.device = reader.Bytes();
+        form.device = reader.Bytes();
         break;
       case wire::Bytes(NodeDef::kAttrFieldNumber): {
         const char* const start = reader.SkipField().data();
-        key.attr_fields = {key.attr_fields.empty() ? start : key.attr_fields.data(),
-                           reader.position()};
+        form.attr_fields = {form.attr_fields.empty() ? start : form.attr_fields.data(),
+                            reader.position()};
         break;
       }
       default:
-        other_fields += reader.SkipField();
+        others += reader.SkipField();
     }
   }
+  Require(!name.empty(), "a node of op \"{}\" has no name", form.op);
+}
 
-  const uint32_t hash = GraphWire::ExpectName(graph_, name);
+NodeId BodyReader::AddArgument(std::string_view name, const Form& form) {
+  Require(!name.empty(), "an argument has no name");
+  const NodeId node = GraphWire::AppendNode(graph_, name, form, 0);
+  QueueName(node);
+  return node;
+}
+
+void BodyReader::QueueName(NodeId node) {
+  names_.emplace_back(node, GraphWire::ExpectName(graph_, graph_[node].name()));
+  if (names_.size() == kBatch) RunBatch();
+}
+
+void BodyReader::AddNode(const NodeFields& fields, const Form& form) {
   // Names are compared and written out of order, which is faster if they lie close together.
-  const NodeId node = AddNode(graph_.Keep(name), hash, forms_.Get(graph_, key), num_data_inputs);
-  if (!other_fields.empty())
-    GraphWire::MutableExtra(graph_, node).fields = graph_.Keep(other_fields);
+  const NodeId node =
+      GraphWire::AppendNode(graph_, text_.Keep(fields.name), form, fields.num_data_inputs);
+  if (!fields.others.empty())
+    GraphWire::MutableExtra(graph_, node).fields = text_.Keep(fields.others);
+  QueueName(node);
   int position = 0;
-  for (const std::string_view input : inputs_) {
+  for (const std::string_view input : fields.inputs) {
     Connect(IsControl(input) ? graph_.AddControlEdge(kNoNode, node)
                              : GraphWire::InputEdge(graph_, node, position++),
             input);
@@ -124,70 +129,65 @@ void BodyReader::NameArguments(std::string_view name, std::vector<NodeId> argume
 }
 
 void BodyReader::Connect(EdgeId edge, std::string_view source) {
-  // In a file whose nodes mostly come before their inputs, looking now would be in vain.
-  constexpr size_t kSample = 256;
-  const bool inputs_come_later = pending_.size() > kSample + (Index(edge) / 2);
-  if (inputs_come_later || !TryConnect(edge, source)) pending_.push_back({edge, source});
+  Input& input = inputs_.emplace_back(Input{.edge = edge, .source = source});
+  input.tensor = IsControl(source) ? SplitName{source.substr(1)} : SplitTensorName(source);
+  std::string_view& node = input.tensor.node;
+  // A function has "argument", "list:1", "node:output:1", and "node:output" for its first tensor.
+  if (in_function() && !IsControl(source) && node.contains(':')) {
+    const size_t colon = node.rfind(':');
+    input.output = node.substr(colon + 1);
+    node = node.substr(0, colon);
+  }
+  input.hash = GraphWire::ExpectName(graph_, node);
+  if (inputs_.size() == kBatch) RunBatch();
+}
+
+void BodyReader::RunBatch() {
+  for (const auto& [node, hash] : names_) {
+    Require(GraphWire::ClaimName(graph_, node, hash), "two nodes are named {}",
+            graph_[node].name());
+  }
+  names_.clear();
+  for (const Input& input : inputs_) {
+    if (!TryConnect(input)) early_.push_back({input.edge, input.source});
+  }
+  inputs_.clear();
+}
+
+void BodyReader::CatchUp() {
+  RunBatch();
+  for (const auto& [edge, source] : std::exchange(early_, {})) Connect(edge, source);
+  RunBatch();
 }
 
 void BodyReader::Finish() {
+  CatchUp();
   std::vector<Diagnostic> missing;
-  for (const auto& [edge, source] : pending_) {
-    if (TryConnect(edge, source)) continue;
+  for (const auto& [edge, source] : early_) {
     missing.push_back(graph_.Blame(graph_[edge].to, Cause::kInvalid,
                                    Format("its input {} does not exist", source)));
   }
   if (!missing.empty()) throw Error(std::move(missing));
 }
 
-NodeId BodyReader::FindNode(std::string_view name, EdgeId use) const {
-  // Most inputs lie beside their user, where finding them takes no hash and no cache miss.
-  constexpr size_t kNear = 4;
-  const size_t user = Index(graph_[use].to);
-  const size_t limit = graph_.node_limit();
-  for (size_t away = 1; away <= kNear; ++away) {
-    const size_t place = user + 1 == limit ? user - away : user + away;
-    if (place >= limit) break;
-    const auto node = static_cast<NodeId>(place);
-    const std::string_view near = graph_[node].name();
-    if (near.size() == name.size() && near.back() == name.back() && near == name) return node;
-  }
-  return graph_.Find(name);
-}
-
-bool BodyReader::TryConnect(EdgeId edge, std::string_view source) {
-  Port port;
-  if (IsControl(source)) {
-    port.node = graph_.Find(source.substr(1));
-  } else if (!graph_.function_name().empty()) {
-    port = FindInFunction(source, edge);
-  } else {
-    const SplitName split = SplitTensorName(source);
-    port = {FindNode(split.node, edge), split.index};
-    if (split.has_index && split.index == 0) {
-      std::vector<bool>& spells_zero = GraphWire::spells_zero(graph_);
-      if (Index(edge) >= spells_zero.size()) spells_zero.resize((Index(edge) + size_t{1}) * 2);
-      spells_zero[Index(edge)] = true;
+bool BodyReader::TryConnect(const Input& input) {
+  const auto& [node, index, has_index] = input.tensor;
+  Port port = {GraphWire::FindName(graph_, node, input.hash), index};
+  if (input.output) {
+    if (port) port.index = OutputNumber(port.node, *input.output, index, input.source);
+    if (port.index < 0) return false;
+  } else if (in_function() && !IsControl(input.source)) {
+    if (const auto list = argument_lists_.find(node); list != argument_lists_.end()) {
+      port = index < std::ssize(list->second) ? Port{list->second[index]} : Port{};
     }
+  } else if (has_index && index == 0) {
+    std::vector<bool>& spells_zero = GraphWire::spells_zero(graph_);
+    const size_t place = Index(input.edge);
+    if (place >= spells_zero.size()) spells_zero.resize((place + 1) * 2);
+    spells_zero[place] = true;
   }
-  if (port) graph_.MoveSource(edge, port);
+  if (port) graph_.MoveSource(input.edge, port);
   return static_cast<bool>(port);
-}
-
-// Takes "argument", "list:1", "node:output:1", and "node:output" for its first tensor.
-Port BodyReader::FindInFunction(std::string_view source, EdgeId use) {
-  const SplitName split = SplitTensorName(source);
-  const size_t colon = split.node.rfind(':');
-  if (colon == std::string_view::npos) {
-    if (const auto list = argument_lists_.find(split.node); list != argument_lists_.end()) {
-      return split.index < std::ssize(list->second) ? Port{list->second[split.index]} : Port{};
-    }
-    return {graph_.Find(split.node), split.index};
-  }
-  const NodeId node = FindNode(split.node.substr(0, colon), use);
-  if (node == kNoNode) return {};
-  const int number = OutputNumber(node, split.node.substr(colon + 1), split.index, source);
-  return number < 0 ? Port{} : Port{node, number};
 }
 
 int BodyReader::OutputNumber(NodeId node, std::string_view output, int position,

@@ -56,7 +56,7 @@ void Graph::CopyTables(const Graph& other) {
 }
 
 NodeId Graph::Find(std::string_view name) const {
-  const NodeId node = tables_->names[tables_->Probe(*this, name, Tables::Hash(name))].node;
+  const NodeId node = GraphWire::FindName(*this, name, Tables::Hash(name));
   return node == kNoNode || (*this)[node].removed() ? kNoNode : node;
 }
 

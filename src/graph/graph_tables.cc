@@ -53,13 +53,6 @@ std::string_view Graph::Tables::ClaimUnique(Graph& graph, std::string_view name,
   }
 }
 
-NodeId GraphWire::AddNamedNode(Graph& graph, std::string_view name, uint32_t hash, const Form& form,
-                               int num_inputs) {
-  if (!graph.tables_->Claim(graph, name, hash, static_cast<NodeId>(graph.node_limit())))
-    return kNoNode;
-  return graph.Append(name, form, num_inputs);
-}
-
 NodeExtra& GraphWire::MutableExtra(Graph& graph, NodeId node) {
   uint32_t& index = graph.nodes_[Index(node)].extra_;
   if (index == 0) {

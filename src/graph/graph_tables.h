@@ -51,9 +51,17 @@ class GraphWire {
     __builtin_prefetch(&graph.tables_->names[hash & (graph.tables_->names.size() - 1)]);
     return hash;
   }
-  // `name` outlives the graph. Gives kNoNode if it is taken.
-  static NodeId AddNamedNode(Graph& graph, std::string_view name, uint32_t hash, const Form& form,
-                             int num_inputs);
+  static NodeId FindName(const Graph& graph, std::string_view name, uint32_t hash) {
+    return graph.tables_->names[graph.tables_->Probe(graph, name, hash)].node;
+  }
+  // `name` outlives the graph, which finds the node by it only after ClaimName.
+  static NodeId AppendNode(Graph& graph, std::string_view name, const Form& form, int num_inputs) {
+    return graph.Append(name, form, num_inputs);
+  }
+  // False if it is taken.
+  static bool ClaimName(Graph& graph, NodeId node, uint32_t hash) {
+    return graph.tables_->Claim(graph, graph[node].name(), hash, node);
+  }
   static EdgeId InputEdge(const Graph& graph, NodeId node, int index) {
     return EdgeId{graph[node].first_input_ + index};
   }

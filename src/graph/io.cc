@@ -38,7 +38,8 @@ absl::StatusOr<Graph> ReadGraph(std::string bytes, const ReadOptions& options) {
 
 absl::StatusOr<Graph> ReadGraph(std::string_view bytes, std::shared_ptr<const void> owner,
                                 const ReadOptions& options) {
-  return Guarded([&] { return DecodeGraph(bytes, std::move(owner), options.op_list); });
+  return Guarded(
+      [&] { return DecodeGraph(bytes, std::move(owner), options.op_list, options.second_thread); });
 }
 
 absl::StatusOr<Graph> ReadGraph(const pb::MessageLite& graph_def, const ReadOptions& options) {
@@ -54,7 +55,7 @@ absl::StatusOr<Graph> ReadGraph(const pb::MessageLite& graph_def, const ReadOpti
       stream.SetSerializationDeterministic(true);
       graph_def.SerializeWithCachedSizes(&stream);
     }
-    return DecodeGraph({bytes.get(), size}, bytes, options.op_list);
+    return DecodeGraph({bytes.get(), size}, bytes, options.op_list, options.second_thread);
   });
 }
 

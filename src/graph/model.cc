@@ -142,7 +142,7 @@ Model Decode(Container container, const FileBytes& file, const ModelOptions& opt
   if (container == Container::kGraph) {
     Require(options.tags.empty(),
             "tags choose among the graphs of a SavedModel; this is a GraphDef");
-    return {.graph = DecodeGraph(file.bytes, file.owner, options.op_list)};
+    return {.graph = DecodeGraph(file.bytes, file.owner, options.op_list, options.second_thread)};
   }
   std::vector<std::string_view> graphs;
   if (container == Container::kMetaGraph) {
@@ -158,7 +158,7 @@ Model Decode(Container container, const FileBytes& file, const ModelOptions& opt
   // Two serialized lists in a row are one list, in which a later signature wins.
   const std::string op_list =
       chosen.rest.meta_info_def().stripped_op_list().SerializeAsString() + options.op_list;
-  Model model{.graph = DecodeGraph(chosen.graph_def, file.owner, op_list)};
+  Model model{.graph = DecodeGraph(chosen.graph_def, file.owner, op_list, options.second_thread)};
   for (const auto& entry : chosen.rest.signature_def()) {
     if (entry.key().starts_with("__saved_model_")) continue;  // Hooks for TensorFlow's loader.
     model.signatures[entry.key()] = {Bindings(entry.value().inputs()),

@@ -1,6 +1,8 @@
 #include "graph/reader.h"
 
 #include <algorithm>
+#include <future>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -43,7 +45,8 @@ class FunctionReader {
         function_(entry.function),
         body_(function_.body),
         call_(call),
-        nodes_(body_, forms) {}
+        forms_(forms),
+        nodes_(body_, GraphWire::context(body_).arena()) {}
 
   void Read(std::string_view function_def) {
     Require(call_.typed(), "{}", call_.problem);
@@ -55,6 +58,7 @@ class FunctionReader {
       if (!ReadField(reader)) other_fields += reader.SkipField();
     }
     entry_.other_fields = body_.Keep(other_fields);
+    nodes_.CatchUp();
     AddResults();
     nodes_.Finish();
   }
@@ -171,7 +175,8 @@ class FunctionReader {
         reader.skip();
         return true;
       case wire::Bytes(FunctionDef::kNodeDefFieldNumber):
-        nodes_.ReadNode(reader.Bytes());
+        fields_.Read(reader.Bytes());
+        nodes_.AddNode(fields_, forms_.Get(body_, fields_.form));
         return true;
       case wire::Bytes(FunctionDef::kRetFieldNumber):
         returns_.insert(NamePair(reader.Bytes()));
@@ -201,7 +206,9 @@ class FunctionReader {
   Function& function_;
   Graph& body_;
   const Form& call_;
+  FormCache& forms_;
   BodyReader nodes_;
+  NodeFields fields_;
   std::vector<std::string_view> argument_fields_;
   std::vector<std::string_view> result_fields_;
   StringMap<std::string_view> returns_;
@@ -292,10 +299,55 @@ size_t ReadOutline(Context& context, std::string_view bytes) {
   return num_nodes;
 }
 
+template <typename Visit>
+void ForEachNodeDef(std::string_view graph_def, const Visit& visit) {
+  ReadAhead ahead(graph_def);
+  NodeFields fields;
+  for (wire::Reader reader(graph_def); reader.Next(); ahead.Of(reader)) {
+    if (reader.key() == wire::Bytes(GraphDef::kNodeFieldNumber)) {
+      fields.Read(reader.Bytes());
+      visit(fields);
+    } else {
+      reader.skip();
+    }
+  }
+}
+
+void ReadNodes(Graph& graph, std::string_view graph_def) {
+  FormCache forms;
+  BodyReader nodes(graph, GraphWire::context(graph).arena());
+  ForEachNodeDef(graph_def, [&](const NodeFields& fields) {
+    nodes.AddNode(fields, forms.Get(graph, fields.form));
+  });
+  nodes.Finish();
+}
+
+// One thread has the Context and makes the forms. The other has the tables of nodes and edges.
+void ReadNodesOnTwoThreads(Graph& graph, std::string_view graph_def, size_t num_nodes) {
+  const auto text = std::make_shared<Arena>();
+  GraphWire::context(graph).KeepAlive(text);
+  std::future<std::vector<const Form*>> made = std::async([&graph, graph_def, num_nodes] {
+    std::vector<const Form*> forms;
+    forms.reserve(num_nodes);
+    FormCache cache;
+    ForEachNodeDef(graph_def, [&](const NodeFields& fields) {
+      forms.push_back(&cache.Get(graph, fields.form));
+    });
+    return forms;
+  });
+  BodyReader nodes(graph, *text);
+  const Form blank{};
+  ForEachNodeDef(graph_def, [&](const NodeFields& fields) { nodes.AddNode(fields, blank); });
+  nodes.CatchUp();
+  const std::vector<const Form*> forms = made.get();
+  for (const NodeId node : graph.nodes()) graph.SetForm(node, *forms[Index(node)]);
+  nodes.Finish();
+}
+
 }  // namespace
 
 Graph DecodeGraph(std::string_view bytes, std::shared_ptr<const void> owner,
-                  std::string_view op_list) {
+                  std::string_view op_list, bool second_thread) {
   Require(std::ssize(bytes) <= kMaxFileBytes, Cause::kLimit,
           "the graph is larger than the 2 GB that a protocol buffer can hold");
   Graph graph;
@@ -308,17 +360,12 @@ Graph DecodeGraph(std::string_view bytes, std::shared_ptr<const void> owner,
     const size_t num_nodes = std::min(ReadOutline(context, bytes), bytes.size() / 32);
     graph.Reserve(num_nodes + (num_nodes / 4), num_nodes * 5 / 2);
 
-    FormCache forms;
-    BodyReader nodes(graph, forms);
-    ReadAhead ahead(bytes);
-    for (wire::Reader reader(bytes); reader.Next(); ahead.Of(reader)) {
-      if (reader.key() == wire::Bytes(GraphDef::kNodeFieldNumber)) {
-        nodes.ReadNode(reader.Bytes());
-      } else {
-        reader.skip();
-      }
+    constexpr size_t kWorthAThread = 2000;  // A millisecond's work; starting takes a tenth.
+    if (second_thread && num_nodes >= kWorthAThread) {
+      ReadNodesOnTwoThreads(graph, bytes, num_nodes);
+    } else {
+      ReadNodes(graph, bytes);
     }
-    nodes.Finish();
   });
   return graph;
 }

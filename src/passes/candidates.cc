@@ -21,8 +21,6 @@ bool Mentions(std::string_view op, Words words) {
   return std::ranges::any_of(words, [&](auto word) { return op.contains(word); });
 }
 
-bool Has(absl::Span<const DType> types, DType type) { return std::ranges::contains(types, type); }
-
 // XLA's versions are far slower than the ordinary kernels, or less accurate.
 bool IsBetterOnHost(std::string_view op) {
   return IsOneOf(
@@ -57,14 +55,16 @@ std::string Candidates::WhyNotOp(const Form& form) const {
   }
   if (IsV1ControlFlow(op)) return "it is V1 control flow";
   if (HasReferences(form)) return "it has a reference variable";
-  if (Has(form.output_types, DType::kResource)) return "it makes or passes on a handle";
+  if (std::ranges::contains(form.output_types, DType::kResource))
+    return "it makes or passes on a handle";
   if (const std::optional<Diagnostic> why = lowerer_.WhyNot(form)) return why->message;
   for (const DType type : {DType::kString, DType::kVariant}) {
-    if (Has(form.input_types, type) || Has(form.output_types, type)) {
+    if (std::ranges::contains(form.input_types, type) ||
+        std::ranges::contains(form.output_types, type)) {
       return Format("it has a {} tensor", type);
     }
   }
-  const bool takes_handle = Has(form.input_types, DType::kResource);
+  const bool takes_handle = std::ranges::contains(form.input_types, DType::kResource);
   if (RunsBodies(form)) return takes_handle ? "its functions use resources" : "";
   if (op == "SymbolicGradient") return "its function is made at run time";
 

@@ -105,6 +105,51 @@ TEST(GraphIo, ABodyIsReadAsTheFileHasItAfterItsCalleeChanges) {
   EXPECT_EQ(output_used(copy), 1);
 }
 
+// Enough nodes for a second thread, whose inputs come before and after them, near and far.
+std::string TangledBytes(uint32_t seed) {
+  constexpr int kNodes = 3000;
+  std::mt19937 random(seed);
+  const auto any = [&] { return random() % kNodes; };
+  std::string text(kWithLibrary);
+  for (int i = 0; i < kNodes; ++i) {
+    text += Format(R"( node {{ name: "n{}" op: "{}" input: ["n{}", "n{}:{}", "^n{}"]
+                               attr {{ key: "k" value {{ i: {} }} }} experimental_debug_info {{}} }})",
+                   i, i % 2 == 0 ? "f" : "Odd", std::max(i - 1, 0), any(), i % 3, any(), any());
+  }
+  return OrThrow(WriteGraph(FromText(text)));
+}
+
+TEST(GraphIo, ASecondThreadReadsTheSameGraph) {
+  for (uint32_t seed = 0; seed < 3; ++seed) {
+    const std::string bytes = TangledBytes(seed);
+    const Graph alone = OrThrow(ReadGraph(bytes));
+    const Graph graph = OrThrow(ReadGraph(bytes, {.second_thread = true}));
+    EXPECT_TRUE(OrThrow(WriteGraph(graph)) == bytes);
+    for (const NodeId node : graph.nodes()) {
+      ASSERT_EQ(graph.Find(alone[node].name()), node);
+      ASSERT_EQ(graph[node].form().is_call, graph[node].op() == "f");
+      std::vector<EdgeId> uses[2];
+      for (const Edge edge : alone.uses(node)) uses[0].push_back(edge.id);
+      for (const Edge edge : graph.uses(node)) uses[1].push_back(edge.id);
+      ASSERT_EQ(uses[0], uses[1]);
+    }
+  }
+}
+
+TEST(GraphIo, ASecondThreadFindsTheSameFault) {
+  const std::string intact = TangledBytes(0);
+  std::mt19937 random(1);
+  int refused = 0;
+  for (int trial = 0; trial < 200; ++trial) {
+    std::string bytes = intact;
+    bytes[random() % bytes.size()] ^= 1;
+    const absl::Status status = ReadGraph(bytes).status();
+    EXPECT_EQ(ReadGraph(bytes, {.second_thread = true}).status().ToString(), status.ToString());
+    refused += status.ok() ? 0 : 1;
+  }
+  EXPECT_GT(refused, 20);
+}
+
 TEST(GraphIo, NamesWhatIsWrong) {
   const std::pair<const char*, const char*> cases[] = {
       {R"(node { name: "a" op: "NoOp" input: "^gone" })", "a (NoOp): its input ^gone does not"},

@@ -53,6 +53,20 @@ def test_an_output_takes_no_other_file_s_place(words, tmp_path, monkeypatch):
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [EXAMPLE.read_bytes()]
 
 
+@pytest.mark.parametrize("words", [["compile", *HIDDEN], ["opt"], ["draw"]])
+@pytest.mark.parametrize("name", ["-", "/dev/stdout", "/dev/fd/1"])
+def test_standard_output_is_appended_to(words, name, tmp_path, monkeypatch):
+    trestle(*words, EXAMPLE, "-o", tmp_path / "expected")
+    folder = tmp_path / "work"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    (folder / "log").write_bytes(b"before")
+    with open("log", "ab") as log:
+        subprocess.run([EXECUTABLE, *words, EXAMPLE, "-o", name], stdout=log, check=True)
+    expected = b"before" + (tmp_path / "expected").read_bytes()
+    assert [file.read_bytes() for file in folder.iterdir()] == [expected]
+
+
 @pytest.mark.parametrize("words", [["draw", EXAMPLE], ["check", EXAMPLE, *HIDDEN], ["ops"]])
 def test_a_full_standard_output_is_a_failure(words):
     with open("/dev/full", "w") as full:

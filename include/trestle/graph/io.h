@@ -21,6 +21,8 @@ struct ReadOptions {
   // The signatures of custom ops, as a serialized OpList. Built-in ones win. An op without a
   // signature is still read and written, but stays on the host.
   std::string op_list;
+  // Lets a large graph be read on two threads, which is quicker and gives the same graph.
+  bool second_thread = false;
 };
 
 // Each reader fails with InvalidArgument if the input is not a GraphDef, two nodes share a name,

@@ -15,10 +15,9 @@
 namespace trestle::outside {
 namespace {
 
-bool Has(absl::Span<const DType> types, DType type) { return std::ranges::contains(types, type); }
-
 bool TouchesStrings(const Form& form) {
-  return Has(form.input_types, DType::kString) || Has(form.output_types, DType::kString);
+  return std::ranges::contains(form.input_types, DType::kString) ||
+         std::ranges::contains(form.output_types, DType::kString);
 }
 
 bool IsTpuOnly(std::string_view op) {
@@ -220,7 +219,7 @@ Traits::Row Traits::Describe(const Form& form) const {
   row.needs_host = TouchesStrings(form) || !(lowered || row.left_to_runtime);
   row.is_constant = form.op == "Const" && !row.needs_host;
   row.is_check = form.op == "Assert" || form.op.starts_with("CheckNumerics");
-  row.takes_resource = Has(form.input_types, DType::kResource);
+  row.takes_resource = std::ranges::contains(form.input_types, DType::kResource);
   row.only_forwards =
       (form.op == "Identity" || form.op == "IdentityN" || form.op == "StopGradient") &&
       (row.mark == nullptr || row.takes_resource) && !PlacesValue(form);

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <protozero/pbf_writer.hpp>
 #include <utility>
 
 #include "passes/markers.h"
@@ -14,12 +16,18 @@ using proto::OpSharding;
 // The type is spelled out, as an empty string would mean no sharding at all.
 constexpr std::string_view kReplicated("\x08\x00", 2);
 
+// The usual shardings do without the message class, whose first use takes half a millisecond.
 std::string OnCore(int64_t core) {
-  OpSharding sharding;
-  sharding.set_type(OpSharding::MAXIMAL);
-  sharding.add_tile_assignment_dimensions(1);
-  sharding.add_tile_assignment_devices(core);
-  return sharding.SerializeAsString();
+  std::string bytes;
+  protozero::pbf_writer sharding(bytes);
+  const std::array<int64_t, 1> one = {1};
+  const std::array cores = {core};
+  sharding.add_enum(OpSharding::kTypeFieldNumber, OpSharding::MAXIMAL);
+  sharding.add_packed_int64(OpSharding::kTileAssignmentDimensionsFieldNumber, one.begin(),
+                            one.end());
+  sharding.add_packed_int64(OpSharding::kTileAssignmentDevicesFieldNumber, cores.begin(),
+                            cores.end());
+  return bytes;
 }
 
 // The cores in the order of the tiles. The short form is an iota, reshaped and transposed.
@@ -47,6 +55,7 @@ Dims TileOwners(const OpSharding& sharding, int cores) {
 
 Sharding Decode(std::string_view bytes, int cores) {
   if (bytes == kReplicated) return {std::string(bytes), {}, std::vector<int>(cores, 0)};
+  if (cores == 1 && bytes == OnCore(0)) return {std::string(bytes), {}, {0}};
   OpSharding parsed;
   Require(parsed.ParseFromString(std::string(bytes)), "the sharding is not an OpSharding");
   if (parsed.type() == OpSharding::REPLICATED) return Decode(kReplicated, cores);

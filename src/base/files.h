@@ -38,6 +38,7 @@ auto Naming(const std::string& path, const auto& read) {
 std::optional<int> DescriptorNamed(const std::string& path);
 
 // A file that appears under its name only on Commit, so that several can be written all or none.
+// A pipe, a device or an open descriptor is written at once.
 class PendingFile {
  public:
   PendingFile(std::string path, absl::FunctionRef<void(Sink)> write);

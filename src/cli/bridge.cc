@@ -15,6 +15,7 @@
 #include "absl/strings/ascii.h"
 #include "base/files.h"
 #include "cli/command.h"
+#include "cli/heap.h"
 #include "cli/model_flags.h"
 #include "cli/progress.h"
 #include "trestle/base/status.h"
@@ -85,6 +86,7 @@ void RunBridge(BridgeFlags& flags) {
   if (flags.compile_and_run) options.launch = Launch::kCompileAndRun;
   options.emit_hlo = !flags.hlo_dir.empty();
 
+  if (!options.emit_hlo) ShareHeapBetweenThreads();
   Model model = flags.model.Read();
   const auto is_key = [&](const std::string& fetch) { return IsOutputKey(model, fetch); };
   if (!flags.signature.empty() || std::ranges::any_of(fetches, is_key)) {

@@ -12,6 +12,7 @@
 
 #include "base/files.h"
 #include "cli/command.h"
+#include "cli/heap.h"
 #include "cli/model_flags.h"
 #include "cli/op_flags.h"
 #include "cli/progress.h"
@@ -52,6 +53,7 @@ void RunCompile(const CompileFlags& flags) {
   const std::string manifest = ManifestPath(flags);
   RequireOwnFile(flags.output, {flags.model.path, flags.selection.config});
   RequireOwnFile(manifest, {flags.model.path, flags.selection.config, flags.output});
+  ShareHeapBetweenThreads();
   // A large model's config takes about as long to parse as its graph.
   std::future<Selection> selection = std::async([&] { return flags.selection.selection(); });
   const Model model = flags.model.Read();

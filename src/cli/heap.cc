@@ -24,7 +24,6 @@ void PrepareHeap() {
   constexpr int kUsualPad = 1 << 17;
   constexpr int kProbe = 1 << 20;
   char* start = static_cast<char*>(sbrk(0));
-  mallopt(M_ARENA_MAX, 1);  // Other threads use this heap too.
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, -1);
   mallopt(M_TOP_PAD, kStretch);
@@ -34,6 +33,8 @@ void PrepareHeap() {
   mallopt(M_TOP_PAD, kUsualPad);
   madvise(start, static_cast<char*>(sbrk(0)) - start, MADV_HUGEPAGE);
 }
+
+void ShareHeapBetweenThreads() { mallopt(M_ARENA_MAX, 1); }
 
 void WarmHeapFor(const std::string& path) {
   constexpr int64_t kHugePage = 1 << 21;

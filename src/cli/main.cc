@@ -38,7 +38,7 @@ void AddFlag(CLI::App& app, const Flag& flag) {
       flag.destination);
   option->required(flag.required);
   if (flag.comma_separated) option->delimiter(',');
-  if (option->check_name("-o")) {
+  if (option->check_name("-o") || option->check_name("--manifest")) {
     option->transform([](const std::string& path) { return path == "-" ? "/dev/stdout" : path; });
   }
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/heap.h"
 #include "cli/model_flags.h"
 #include "cli/progress.h"
 #include "cli/shape_flag.h"
@@ -45,6 +46,7 @@ void Opt(OptFlags& flags) {
     if (flags.time) fmt::print(stderr, "{:<21}{:9.3f} ms\n", pass.name, time.count() * 1e3);
     if (flags.dump) fmt::print("# After {}\n{}", pass.name, ToString(graph));
   };
+  ShareHeapBetweenThreads();
   Graph graph = flags.model.Read().graph;
   graph = WithProgress(flags.time || flags.dump ? "" : "Running the passes", [&] {
     return OrThrow(RunPipeline(std::move(graph), passes, flags.options,

@@ -60,9 +60,9 @@ class Job {
     std::unique_ptr<pb::Message> message;
     const auto work = [&] {
       if (name_ == "bridge") return Expect(OrThrow(Bridge(*message, options_)).report.bridged);
-      Graph graph = OrThrow(ReadGraph(*message));
-      if (name_ == "compile") return ToHlo(graph);
-      OrThrow(WriteGraph(OrThrow(RunPipeline(std::move(graph), passes_)), *message));
+      if (name_ == "compile") return ToHlo(OrThrow(ReadGraph(*message)));
+      OrThrow(
+          EditGraph(*message, [&](Graph graph) { return RunPipeline(std::move(graph), passes_); }));
     };
     Report("message", work, [&] {
       if (message != nullptr && name_ == "compile") return;

@@ -33,7 +33,8 @@ file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS
   cli/*.cc tools/*.cc ops/*.cc legalize/gradient*.cc hlo/dynamic.cc hlo/print.cc
   hlo/sharding.cc hlo/communication.cc graph/print.cc graph/debug_info.cc bridge/*.cc
   graph/model.cc passes/tpu/variable_ops.cc c_api/c_api.cc analysis/functionalize*.cc
-  base/error.cc base/status.cc graph/checkpoint_names.cc graph/io.cc hlo/module.cc
+  base/error.cc base/status.cc graph/checkpoint_names.cc graph/io.cc graph/message*.cc
+  hlo/module.cc
   legalize/compile_function.cc passes/launch_to_device.cc passes/tpu/assign_devices.cc
   passes/tpu/assign_shardings.cc)
 set(everyday_ops control/.* state/variable array/fill array/join array/measure array/reshape

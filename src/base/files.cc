@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -40,6 +41,20 @@ std::string Resolved(const std::string& path) {
   const std::unique_ptr<char, decltype(&std::free)> target(realpath(path.c_str(), nullptr),
                                                            &std::free);
   return target ? target.get() : path;
+}
+
+// For a name such as /dev/stdout or /dev/fd/3.
+std::optional<int> DescriptorNamed(const std::string& path) {
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  const size_t slash = path.rfind('/') + 1;
+  const std::string folder = path.substr(0, slash);
+  int number = 0;
+  if ((folder == "/dev/fd/" || folder == "/proc/self/fd/") &&
+      absl::SimpleAtoi(path.substr(slash), &number)) {
+    return number;
+  }
+  return std::nullopt;
 }
 
 struct OpenFile {
@@ -87,13 +102,11 @@ FileBytes MapFile(const std::string& path) {
 PendingFile::PendingFile(std::string path, absl::FunctionRef<void(Sink)> write)
     : path_(std::move(path)) {
   File file;
-  struct stat status{};
-  const bool exists = stat(path_.c_str(), &status) == 0;
   if (const std::optional<int> descriptor = DescriptorNamed(path_)) {
     // Opening it by name would wipe a file that it appends to.
     std::fflush(stdout);
     file.reset(fdopen(fcntl(*descriptor, F_DUPFD_CLOEXEC, 0), "wb"));
-  } else if (exists && !S_ISREG(status.st_mode)) {
+  } else if (NamesStream(path_)) {
     file.reset(std::fopen(path_.c_str(), "wbe"));
   } else {
     path_ = Resolved(path_);
@@ -106,7 +119,9 @@ PendingFile::PendingFile(std::string path, absl::FunctionRef<void(Sink)> write)
   Check(file != nullptr, "write", path_);
   std::setvbuf(file.get(), nullptr, _IONBF, 0);  // The pieces are large already.
   try {
-    if (exists && !temporary_.empty()) fchmod(fileno(file.get()), status.st_mode);
+    if (struct stat old{}; !temporary_.empty() && stat(path_.c_str(), &old) == 0) {
+      fchmod(fileno(file.get()), old.st_mode);
+    }
     write([&](std::string_view piece) {
       Check(piece.empty() || std::fwrite(piece.data(), piece.size(), 1, file.get()) == 1, "write",
             path_);
@@ -131,17 +146,9 @@ void PendingFile::Commit() {
   temporary_.clear();
 }
 
-std::optional<int> DescriptorNamed(const std::string& path) {
-  if (path == "/dev/stdout") return STDOUT_FILENO;
-  if (path == "/dev/stderr") return STDERR_FILENO;
-  const size_t slash = path.rfind('/') + 1;
-  const std::string folder = path.substr(0, slash);
-  int number = 0;
-  if ((folder == "/dev/fd/" || folder == "/proc/self/fd/") &&
-      absl::SimpleAtoi(path.substr(slash), &number)) {
-    return number;
-  }
-  return std::nullopt;
+bool NamesStream(const std::string& path) {
+  struct stat status{};
+  return DescriptorNamed(path) || (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
 }
 
 bool NamesTextFile(std::string_view path) {

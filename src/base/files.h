@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,11 +33,11 @@ auto Naming(const std::string& path, const auto& read) {
   }
 }
 
-// For a name such as /dev/stdout or /dev/fd/3.
-std::optional<int> DescriptorNamed(const std::string& path);
+// Whether it is a pipe, a device or an open descriptor, such as /dev/stdout.
+bool NamesStream(const std::string& path);
 
 // A file that appears under its name only on Commit, so that several can be written all or none.
-// A pipe, a device or an open descriptor is written at once.
+// A stream is written at once.
 class PendingFile {
  public:
   PendingFile(std::string path, absl::FunctionRef<void(Sink)> write);
@@ -52,7 +51,7 @@ class PendingFile {
 
  private:
   std::string path_;
-  std::string temporary_;  // Empty once committed, and for a device or a pipe.
+  std::string temporary_;  // Empty once committed, and for a stream.
 };
 
 // Whether the name's ending asks for a text format.

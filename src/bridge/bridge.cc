@@ -5,6 +5,7 @@
 
 #include "bridge/non_replicated.h"
 #include "bridge/replicated.h"
+#include "graph/message.h"
 #include "graph/specialize.h"
 #include "trestle/base/status.h"
 
@@ -94,8 +95,9 @@ absl::StatusOr<BridgedBytes> Bridge(std::string_view graph_def, const BridgeOpti
 absl::StatusOr<Bridged> Bridge(google::protobuf::MessageLite& graph_def,
                                const BridgeOptions& options) {
   return Guarded([&] {
-    Bridged result = Run(OrThrow(ReadGraph(graph_def, options.read)), options, BridgeVersion::kV2);
-    if (result.report.bridged) OrThrow(WriteGraph(result.graph, graph_def));
+    const MessageSnapshot snapshot(graph_def);
+    Bridged result = Run(snapshot.Read(options.read), options, BridgeVersion::kV2);
+    if (result.report.bridged) snapshot.Update(graph_def, result.graph);
     return result;
   });
 }

@@ -26,7 +26,7 @@ namespace {
 
 struct BridgeFlags {
   ModelFlags model;
-  std::string output;
+  OutputPath output;
   std::string config;
   std::string signature;
   std::string hlo_dir;
@@ -86,7 +86,7 @@ void RunBridge(BridgeFlags& flags) {
   if (flags.compile_and_run) options.launch = Launch::kCompileAndRun;
   options.emit_hlo = !flags.hlo_dir.empty();
 
-  if (!options.emit_hlo) ShareHeapBetweenThreads();
+  if (options.emit_hlo) GiveEachThreadAHeap();
   Model model = flags.model.Read();
   const auto is_key = [&](const std::string& fetch) { return IsOutputKey(model, fetch); };
   if (!flags.signature.empty() || std::ranges::any_of(fetches, is_key)) {

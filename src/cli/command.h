@@ -9,11 +9,14 @@
 
 namespace trestle::cli {
 
+// The name of a file to write, for which "-" stands for standard output.
+struct OutputPath : std::string {};
+
 struct Flag {
   // "-o,--output" for a flag, or "GRAPH" for a positional argument.
   std::string_view names;
   // A bool is a switch, and a vector collects one value each time the flag is given.
-  std::variant<bool*, int*, std::string*, std::vector<std::string>*> destination;
+  std::variant<bool*, int*, std::string*, OutputPath*, std::vector<std::string>*> destination;
   std::string_view help;
   bool required = false;
   // For a vector: whether commas separate values too.

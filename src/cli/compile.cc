@@ -1,8 +1,6 @@
 // The verbs `compile` and `check`.
 #include "trestle/compile.h"
 
-#include <sys/stat.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <future>
@@ -12,7 +10,6 @@
 
 #include "base/files.h"
 #include "cli/command.h"
-#include "cli/heap.h"
 #include "cli/model_flags.h"
 #include "cli/op_flags.h"
 #include "cli/progress.h"
@@ -26,8 +23,8 @@ struct CompileFlags {
   ModelFlags model;
   SelectionFlags selection;
   OpFlags ops;
-  std::string output;
-  std::string manifest;
+  OutputPath output;
+  OutputPath manifest;
   bool json = false;
 
   Command AddTo(Command command) {
@@ -41,11 +38,7 @@ struct CompileFlags {
 // Beside the module, unless that goes to a stream.
 std::string ManifestPath(const CompileFlags& flags) {
   if (!flags.manifest.empty()) return flags.manifest;
-  struct stat status{};
-  const std::string& output = flags.output;
-  const bool is_stream =
-      DescriptorNamed(output) || (stat(output.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
-  return is_stream ? "" : output + ".json";
+  return NamesStream(flags.output) ? "" : flags.output + ".json";
 }
 
 void RunCompile(const CompileFlags& flags) {
@@ -53,7 +46,6 @@ void RunCompile(const CompileFlags& flags) {
   const std::string manifest = ManifestPath(flags);
   RequireOwnFile(flags.output, {flags.model.path, flags.selection.config});
   RequireOwnFile(manifest, {flags.model.path, flags.selection.config, flags.output});
-  ShareHeapBetweenThreads();
   // A large model's config takes about as long to parse as its graph.
   std::future<Selection> selection = std::async([&] { return flags.selection.selection(); });
   const Model model = flags.model.Read();

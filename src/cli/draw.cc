@@ -23,7 +23,7 @@ namespace {
 struct DrawFlags {
   ModelFlags model;
   DrawOptions options;
-  std::string output;
+  OutputPath output;
 };
 
 // Has Graphviz turn DOT text into a picture in a format such as "svg".

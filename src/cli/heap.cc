@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdint>
 #include <new>
 #include <thread>
@@ -24,6 +25,7 @@ void PrepareHeap() {
   constexpr int kUsualPad = 1 << 17;
   constexpr int kProbe = 1 << 20;
   char* start = static_cast<char*>(sbrk(0));
+  mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, -1);
   mallopt(M_TOP_PAD, kStretch);
@@ -34,7 +36,7 @@ void PrepareHeap() {
   madvise(start, static_cast<char*>(sbrk(0)) - start, MADV_HUGEPAGE);
 }
 
-void ShareHeapBetweenThreads() { mallopt(M_ARENA_MAX, 1); }
+void GiveEachThreadAHeap() { mallopt(M_ARENA_MAX, INT_MAX); }
 
 void WarmHeapFor(const std::string& path) {
   constexpr int64_t kHugePage = 1 << 21;

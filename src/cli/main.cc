@@ -31,6 +31,11 @@ void AddFlag(CLI::App& app, const Flag& flag) {
       [&]<typename T>(T* destination) {
         if constexpr (std::is_same_v<T, bool>) {
           return app.add_flag(names, *destination, help);
+        } else if constexpr (std::is_same_v<T, OutputPath>) {
+          return app
+              .add_option<std::string>(names, *destination, help + " (- for standard output)")
+              ->transform(
+                  [](const std::string& path) { return path == "-" ? "/dev/stdout" : path; });
         } else {
           return app.add_option(names, *destination, help)->allow_extra_args(false);
         }
@@ -38,9 +43,6 @@ void AddFlag(CLI::App& app, const Flag& flag) {
       flag.destination);
   option->required(flag.required);
   if (flag.comma_separated) option->delimiter(',');
-  if (option->check_name("-o") || option->check_name("--manifest")) {
-    option->transform([](const std::string& path) { return path == "-" ? "/dev/stdout" : path; });
-  }
 }
 
 // Offers the nearest names for a verb or for flags that the parser did not know.

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "cli/heap.h"
 #include "cli/model_flags.h"
 #include "cli/progress.h"
 #include "cli/shape_flag.h"
@@ -19,7 +18,7 @@ namespace {
 
 struct OptFlags {
   ModelFlags model;
-  std::string output;
+  OutputPath output;
   std::vector<std::string> passes;
   std::vector<std::string> feed_shapes;
   PassOptions options;
@@ -46,7 +45,6 @@ void Opt(OptFlags& flags) {
     if (flags.time) fmt::print(stderr, "{:<21}{:9.3f} ms\n", pass.name, time.count() * 1e3);
     if (flags.dump) fmt::print("# After {}\n{}", pass.name, ToString(graph));
   };
-  ShareHeapBetweenThreads();
   Graph graph = flags.model.Read().graph;
   graph = WithProgress(flags.time || flags.dump ? "" : "Running the passes", [&] {
     return OrThrow(RunPipeline(std::move(graph), passes, flags.options,

@@ -1,9 +1,8 @@
 #include "graph/attr_wire.h"
 
-#include <protozero/pbf_writer.hpp>
-
 #include "absl/container/inlined_vector.h"
 #include "base/wire.h"
+#include "base/wire_builder.h"
 #include "graph/tensor_wire.h"
 #include "trestle/base/limits.h"
 #include "trestle/graph.pb.h"
@@ -15,12 +14,9 @@ using Kind = Attr::Kind;
 using Value = proto::AttrValue;
 using List = proto::AttrValue::ListValue;
 using protozero::pbf_writer;
+using wire::AddBytes;
 template <typename T>
 using Items = absl::InlinedVector<T, 8>;
-
-void AddBytes(pbf_writer& writer, int field, std::string_view bytes) {
-  writer.add_bytes(field, bytes.data(), bytes.size());
-}
 
 template <typename Write>
 std::string Encode(const Write& write) {
@@ -247,9 +243,8 @@ AttrValue AttrValue::Strings(absl::Span<const std::string_view> values) {
 }
 
 AttrValue AttrValue::Integers(Ints values) {
-  return AttrValue(EncodeList([&](pbf_writer& out) {
-    out.add_packed_int64(List::kIFieldNumber, values.begin(), values.end());
-  }));
+  return AttrValue(
+      EncodeList([&](pbf_writer& out) { wire::AddInts(out, List::kIFieldNumber, values); }));
 }
 
 AttrValue AttrValue::Floats(absl::Span<const float> values) {

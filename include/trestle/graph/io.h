@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "trestle/base/sink.h"
@@ -46,12 +47,18 @@ absl::StatusOr<Graph> ReadGraphFile(const std::string& path, const ReadOptions& 
 // connected, or if a function uses an output that has no name because its op is unknown.
 absl::StatusOr<std::string> WriteGraph(const Graph& graph);
 absl::Status WriteGraph(const Graph& graph, Sink sink);
-// Replaces the contents of any GraphDef message.
+// Replaces the contents of any GraphDef message. If protobuf refuses them, it is left empty.
 absl::Status WriteGraph(const Graph& graph, google::protobuf::MessageLite& graph_def);
 absl::StatusOr<std::string> WriteGraphText(const Graph& graph);
 // Text if the name ends in .pbtxt, .txt, .textproto or .txtpb. The file is written whole or
 // not at all.
 absl::Status WriteGraphFile(const Graph& graph, const std::string& path);
+
+// Reads any GraphDef message, and makes it hold what `change` returns. That is quicker than reading
+// and writing, as it touches only what differs. After a failure the message is as it was.
+absl::Status EditGraph(google::protobuf::MessageLite& graph_def,
+                       absl::FunctionRef<absl::StatusOr<Graph>(Graph)> change,
+                       const ReadOptions& options = {});
 
 // One serialized FunctionDef. Throws as the writers fail.
 std::string SerializeFunction(const Function& function);

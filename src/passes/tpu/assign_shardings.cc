@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <protozero/pbf_writer.hpp>
 #include <utility>
 
+#include "base/wire_builder.h"
 #include "passes/markers.h"
 #include "passes/tpu/cluster.h"
 #include "trestle/hlo.pb.h"
@@ -20,13 +20,9 @@ constexpr std::string_view kReplicated("\x08\x00", 2);
 std::string OnCore(int64_t core) {
   std::string bytes;
   protozero::pbf_writer sharding(bytes);
-  const std::array<int64_t, 1> one = {1};
-  const std::array cores = {core};
   sharding.add_enum(OpSharding::kTypeFieldNumber, OpSharding::MAXIMAL);
-  sharding.add_packed_int64(OpSharding::kTileAssignmentDimensionsFieldNumber, one.begin(),
-                            one.end());
-  sharding.add_packed_int64(OpSharding::kTileAssignmentDevicesFieldNumber, cores.begin(),
-                            cores.end());
+  wire::AddInts(sharding, OpSharding::kTileAssignmentDimensionsFieldNumber, {1});
+  wire::AddInts(sharding, OpSharding::kTileAssignmentDevicesFieldNumber, {core});
   return bytes;
 }
 

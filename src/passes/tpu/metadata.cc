@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <protozero/pbf_writer.hpp>
 
 #include "base/hash.h"
+#include "base/wire_builder.h"
 #include "graph/tensor_wire.h"
 #include "passes/tpu/cluster.h"
 #include "trestle/graph/walk.h"
@@ -56,9 +56,8 @@ void WriteAssignment(protozero::pbf_writer out, const Cluster& cluster) {
     Dims ids;
     for (int replica = 0; replica < cluster.replicas; ++replica)
       ids.push_back(cluster.core(replica, core).id);
-    protozero::pbf_writer(out, Assignment::kComputationDevicesFieldNumber)
-        .add_packed_int64(Assignment::ComputationDevice::kReplicaDeviceIdsFieldNumber, ids.begin(),
-                          ids.end());
+    protozero::pbf_writer devices(out, Assignment::kComputationDevicesFieldNumber);
+    wire::AddInts(devices, Assignment::ComputationDevice::kReplicaDeviceIdsFieldNumber, ids);
   }
 }
 

@@ -1,0 +1,131 @@
+#include "graph/message.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+#include <google/protobuf/message.h>
+
+#include <deque>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/pages.h"
+#include "base/wire_output.h"
+#include "graph/message_patch.h"
+#include "graph/reader.h"
+#include "graph/writer.h"
+#include "trestle/base/limits.h"
+#include "trestle/base/status.h"
+
+namespace trestle {
+namespace {
+
+namespace pb = google::protobuf;
+
+void RequireGraphDef(const pb::MessageLite& message) {
+  const std::string type(message.GetTypeName());
+  Require(type == "GraphDef" || type.ends_with(".GraphDef"), "the message is a {}, not a GraphDef",
+          type);
+}
+
+void RequireParsed(bool parsed) {
+  Require(parsed,
+          "protobuf refuses the graph: a name is not UTF-8, or a part that was carried over is "
+          "damaged or nested too deeply");
+}
+
+// A graph's bytes, of which the weights stay where the graph has them.
+class Pieces {
+ public:
+  explicit Pieces(const Graph& graph) {
+    EncodeGraph(graph, [&](std::string_view piece) {
+      if (piece.size() > wire::Stream::kCapacity) {
+        borrowed_ += piece.size();
+      } else {
+        piece = copies_.emplace_back(piece);
+      }
+      pieces_.push_back(piece);
+      size_ += piece.size();
+    });
+  }
+
+  size_t borrowed() const { return borrowed_; }
+
+  std::string Joined() const {
+    std::string whole;
+    ReserveHuge(whole, size_);
+    for (const std::string_view piece : pieces_) whole += piece;
+    return whole;
+  }
+
+  bool ParseInto(pb::MessageLite& message) const {
+    std::deque<pb::io::ArrayInputStream> arrays;
+    std::vector<pb::io::ZeroCopyInputStream*> streams;
+    streams.reserve(pieces_.size());
+    for (const std::string_view piece : pieces_) {
+      streams.push_back(&arrays.emplace_back(piece.data(), static_cast<int>(piece.size())));
+    }
+    pb::io::ConcatenatingInputStream whole(streams.data(), static_cast<int>(streams.size()));
+    return message.ParseFromZeroCopyStream(&whole);
+  }
+
+ private:
+  std::deque<std::string> copies_;
+  std::vector<std::string_view> pieces_;
+  size_t size_ = 0;
+  size_t borrowed_ = 0;
+};
+
+}  // namespace
+
+MessageSnapshot::MessageSnapshot(const pb::MessageLite& graph_def) {
+  RequireGraphDef(graph_def);
+  const size_t size = graph_def.ByteSizeLong();
+  Require(size <= kMaxFileBytes, Cause::kLimit, "the message is larger than 2 GB");
+  owner_.reset(new char[size]);
+  bytes_ = {owner_.get(), size};
+  PreferHugePages(owner_.get(), size);
+  pb::io::ArrayOutputStream array(owner_.get(), static_cast<int>(size));
+  pb::io::CodedOutputStream stream(&array);
+  stream.SetSerializationDeterministic(true);
+  graph_def.SerializeWithCachedSizes(&stream);
+}
+
+Graph MessageSnapshot::Read(const ReadOptions& options) const {
+  return DecodeGraph(bytes_, owner_, options.op_list, options.second_thread);
+}
+
+void MessageSnapshot::Update(pb::MessageLite& graph_def, const Graph& graph) const {
+  constexpr size_t kMostWeightsToCopy = size_t{16} << 20;  // Patching needs the bytes in one piece.
+  const Pieces pieces(graph);
+  auto* const reflective = dynamic_cast<pb::Message*>(&graph_def);
+  const bool patched = reflective != nullptr && pieces.borrowed() <= kMostWeightsToCopy &&
+                       PatchGraphDef(*reflective, bytes_, pieces.Joined());
+  const bool updated = patched || pieces.ParseInto(graph_def);
+  if (!updated) graph_def.ParseFromArray(bytes_.data(), static_cast<int>(bytes_.size()));
+  RequireParsed(updated);
+}
+
+absl::StatusOr<Graph> ReadGraph(const pb::MessageLite& graph_def, const ReadOptions& options) {
+  return Guarded([&] { return MessageSnapshot(graph_def).Read(options); });
+}
+
+absl::Status WriteGraph(const Graph& graph, pb::MessageLite& graph_def) {
+  return Guarded([&] {
+    RequireGraphDef(graph_def);
+    const bool parsed = Pieces(graph).ParseInto(graph_def);
+    if (!parsed) graph_def.Clear();
+    RequireParsed(parsed);
+  });
+}
+
+absl::Status EditGraph(pb::MessageLite& graph_def,
+                       absl::FunctionRef<absl::StatusOr<Graph>(Graph)> change,
+                       const ReadOptions& options) {
+  return Guarded([&] {
+    const MessageSnapshot snapshot(graph_def);
+    snapshot.Update(graph_def, OrThrow(change(snapshot.Read(options))));
+  });
+}
+
+}  // namespace trestle

@@ -24,15 +24,9 @@ add_executable(floor EXCLUDE_FROM_ALL floor.cc)
 target_link_libraries(floor PRIVATE -Wl,--no-as-needed fmt::fmt)
 
 # TensorFlow's own GraphDef class, whose attributes are a map, and slower than those of ours.
-set(schemas attr_value full_type function graph graph_debug_info node_def op_def resource_handle
-            tensor tensor_shape types versions)
-list(TRANSFORM schemas PREPEND tensorflow/core/framework/)
-list(TRANSFORM schemas APPEND .proto OUTPUT_VARIABLE inputs)
-list(TRANSFORM schemas APPEND .pb.cc OUTPUT_VARIABLE generated)
-add_custom_command(OUTPUT ${generated}
-                   COMMAND protobuf::protoc -I ${tensorflow_package}/include --cpp_out=. ${inputs})
-add_executable(trestle_jobs EXCLUDE_FROM_ALL trestle_jobs.cc ${generated})
-target_include_directories(trestle_jobs PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+include(../tests/package/tensorflow_schemas.cmake)
+add_executable(trestle_jobs EXCLUDE_FROM_ALL trestle_jobs.cc)
+add_tensorflow_schemas(trestle_jobs ${tensorflow_package}/include)
 target_link_libraries(trestle_jobs PRIVATE
   trestle trestle_internal absl::strings protobuf::libprotobuf)
 

@@ -36,7 +36,7 @@ file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS
   base/error.cc base/status.cc graph/checkpoint_names.cc graph/io.cc graph/message*.cc
   hlo/module.cc
   legalize/compile_function.cc passes/launch_to_device.cc passes/tpu/assign_devices.cc
-  passes/tpu/assign_shardings.cc)
+  passes/tpu/assign_shardings.cc passes/tpu/host_part.cc passes/tpu/tidy.cc)
 set(everyday_ops control/.* state/variable array/fill array/join array/measure array/reshape
   array/slice linalg/einsum linalg/matmul math/activations math/binary math/reduce math/unary
   nn/classify nn/convolution nn/normalize nn/window common_shapes op registry)

@@ -18,11 +18,11 @@ typedef struct TrestleBytes {
   size_t size;
 } TrestleBytes;
 
-// As Rollout and Launch in bridge.h.
+// As Rollout and Launch in bridge_options.h.
 enum { TRESTLE_ROLLOUT_UNSPECIFIED, TRESTLE_ROLLOUT_ENABLED, TRESTLE_ROLLOUT_DISABLED };
 enum { TRESTLE_LAUNCH_XLA_LAUNCH, TRESTLE_LAUNCH_COMPILE_AND_RUN, TRESTLE_LAUNCH_PLUGIN };
 
-// See BridgeOptions in bridge.h.
+// See BridgeOptions in bridge_options.h.
 typedef struct TrestleBridgeOptions {
   const char* const* devices;
   size_t num_devices;

@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "analysis/frame.h"
+#include "analysis/lowerer.h"
 #include "trestle/base/limits.h"
 #include "trestle/graph/walk.h"
 
@@ -77,31 +78,23 @@ std::vector<Input> Inference::Arguments(Frame& frame, NodeId node, int first) {
   return arguments;
 }
 
-bool Inference::PassesThrough(const Function& function, size_t index) {
-  const Graph& body = function.body;
-  Port port = function.result(index);
-  // Bounded, since the body may be a cycle, or one long chain that every result ends.
-  for (int steps = 0; port && steps < kMaxNesting; ++steps) {
-    const OpSpec* spec = RowOf(body[port.node].form()).spec;
-    if (spec == nullptr || !spec->has(kForwards) || port.index >= body[port.node].num_inputs())
-      break;
-    port = body.input(port.node, port.index);
-  }
-  return port.node == function.arguments[index];
+std::vector<bool> Inference::PassedThrough(const Function& loop_body) const {
+  return Lowerer{.ops = &ops_, .stock = false}.PassedThrough(loop_body);
 }
 
 std::vector<Input> Inference::LoopArguments(Frame& frame, NodeId node, const Function& body) {
   std::vector<Input> state = Arguments(frame, node, 0);
   Require(body.arguments.size() == state.size() && body.results.size() == state.size(),
           "the body {} does not take and return the loop's {} values", body.name, state.size());
+  const std::vector<bool> passed = PassedThrough(body);
   for (size_t i = 0; i < state.size(); ++i) {
-    if (!PassesThrough(body, i)) state[i].constant = {};
+    if (!passed[i]) state[i].constant = {};
   }
   for (int round = 0;; ++round) {
     const Frame* callee = round < kMaxLoopRounds ? Call(body, state) : nullptr;
     bool changed = false;
     for (size_t i = 0; i < state.size(); ++i) {
-      if (PassesThrough(body, i)) continue;
+      if (passed[i]) continue;
       const Fact* result = callee == nullptr ? facts_.unknown() : callee->fact(body.result(i));
       const Fact* relaxed = facts_.Either(state[i].fact, result);
       changed |= std::exchange(state[i].fact, relaxed) != relaxed;

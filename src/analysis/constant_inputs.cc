@@ -9,19 +9,6 @@
 namespace trestle {
 namespace {
 
-// Whether a loop's body returns its argument as it is.
-bool PassesThrough(const Function& body, size_t index) {
-  Port port = body.result(index);
-  for (size_t steps = body.body.num_nodes(); steps > 0; --steps) {
-    const Node& node = body.body[port.node];
-    if ((node.op() != "Identity" && node.op() != "IdentityN") || port.index >= node.num_inputs()) {
-      break;
-    }
-    port = body.body.input(port.node, port.index);
-  }
-  return port.node == body.arguments[index];
-}
-
 void Unite(std::vector<bool>& into, const std::vector<bool>& from, size_t offset = 0) {
   for (size_t i = 0; i < from.size(); ++i) {
     if (from[i]) into[offset + i] = true;
@@ -97,9 +84,7 @@ ConstantInputs::Rule ConstantInputs::MakeRule(const Graph& graph, const Form& fo
     rule.bodies.push_back(body);
   }
   rule.flow = flow;
-  for (size_t i = 0; flow == Flow::kLoop && i < outputs; ++i) {
-    rule.invariant.push_back(PassesThrough(*rule.bodies[1], i));
-  }
+  if (flow == Flow::kLoop) rule.invariant = lowerer_.PassedThrough(*rule.bodies[1]);
   return rule;
 }
 

@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/inputs.h"
+#include "base/attribute_names.h"
+
 namespace trestle::analysis {
 namespace {
 
@@ -21,7 +24,7 @@ std::vector<Shape> ShapeList(const Form& form, std::string_view key) {
 
 // What tracing recorded of a function's argument.
 ShapeFact RecordedArgument(const Node& argument) {
-  const std::vector<Shape> shapes = ShapeList(argument.form(), "_output_shapes");
+  const std::vector<Shape> shapes = ShapeList(argument.form(), kOutputShapesAttr);
   if (argument.output_type(0) != DType::kResource) return shapes.empty() ? Shape() : shapes[0];
   const std::vector<Shape> held = ShapeList(argument.form(), "_handle_shapes");
   const Attr* types = argument.find_attr("_handle_dtypes");
@@ -39,13 +42,6 @@ const Function& Callee(const Graph& graph, std::string_view name) {
     if (graph.FindFunction(name) == nullptr) throw;
     Fail(Cause::kUnsupported, "{}", error.what());
   }
-}
-
-// Before version 22, a scalar shape on a placeholder meant any shape. A graph without a version is
-// more likely written by hand than old.
-bool HasVagueShape(const Graph& graph, const Node& placeholder) {
-  const int version = graph.producer_version();
-  return version > 0 && version < 22 && placeholder.attr("shape").shape().rank() == 0;
 }
 
 Shape ItemShape(const Shape& rows) {
@@ -105,9 +101,10 @@ class Frame::RuleContext final : public NodeInFrame<Op> {
     }
     inner_.clear();
     Forwarded invariants{.frame = &frame_};
+    const std::vector<bool> passed = inference.PassedThrough(body);
     for (int i = 0; i < num_inputs(); ++i) {
       inner_.push_back(state[i].fact);
-      invariants.results.push_back(inference.PassesThrough(body, i) ? port(i) : Port());
+      invariants.results.push_back(passed[i] ? port(i) : Port());
     }
     frame_.forwarded_[node_] = std::move(invariants);
     return InnerShapes();
@@ -217,7 +214,7 @@ void Frame::Visit(NodeId node) {
     }
   } catch (Error& error) {
     std::ranges::fill(outputs, inference_.facts().unknown());
-    error.At(graph_[node].name(), graph_[node].op(), graph_.function_name());
+    graph_.Blame(node, error);
     for (const Diagnostic& diagnostic : error.diagnostics()) {
       // Any other cause is an obstacle to lowering, and the node may still run on the host.
       if (diagnostic.cause != Cause::kInvalid && diagnostic.cause != Cause::kInternal) continue;
@@ -240,7 +237,9 @@ void Frame::Infer(NodeId id, const Row& row, absl::Span<const Fact*> outputs) {
   } else if (row.role == Role::kMerge) {
     outputs[0] = MergedInputs(id);
     outputs[1] = pool.Of(Shape::Scalar());
-  } else if (row.role == Role::kPlaceholder && HasVagueShape(graph_, node)) {
+  } else if (row.role == Role::kPlaceholder && HasVagueShape(graph_, node) &&
+             // A graph without a version is more likely written by hand than old.
+             (graph_.producer_version() > 0 || given_.contains(Port{id}))) {
     outputs[0] = pool.unknown();
   } else if (row.role == Role::kElementShape && node.num_inputs() == 1) {
     const Shape element = fact(graph_.input(id, 0))->DeclaredContents();
@@ -250,7 +249,7 @@ void Frame::Infer(NodeId id, const Row& row, absl::Span<const Fact*> outputs) {
             "it has {} inputs, but needs {}", node.num_inputs(), node.form().input_types.size());
     ApplyRule(id, row, outputs);
   } else {
-    const std::vector<Shape> recorded = ShapeList(node.form(), "_output_shapes");
+    const std::vector<Shape> recorded = ShapeList(node.form(), kOutputShapesAttr);
     for (size_t i = 0; i < std::min(recorded.size(), outputs.size()); ++i) {
       outputs[i] = pool.Of(recorded[i]);
     }

@@ -128,8 +128,8 @@ class Inference {
   static std::vector<Input> Arguments(Frame& frame, NodeId node, int first);
   // What stays true of the node's inputs, however often `body` is applied to them.
   std::vector<Input> LoopArguments(Frame& frame, NodeId node, const Function& body);
-  // Whether the function returns argument `index` as it is, in the same place.
-  bool PassesThrough(const Function& function, size_t index);
+  // For each argument, whether the body returns it as it is, in the same place.
+  std::vector<bool> PassedThrough(const Function& loop_body) const;
 
   FactPool& facts() { return facts_; }
   hlo::Builder& scratch() { return scratch_; }

@@ -7,8 +7,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "analysis/functionalize_parts.h"
+#include "base/attribute_names.h"
 #include "graph/sources.h"
-#include "trestle/attributes.h"
 #include "trestle/base/limits.h"
 
 namespace trestle {
@@ -51,10 +51,6 @@ bool IsOp(const Node& node, std::string_view name) {
   const std::string_view op = node.op();
   return op.ends_with(name) && node.form().typed() && node.num_inputs() > 0 &&
          (op.size() == name.size() || op.substr(0, op.size() - name.size()) == "Ref");
-}
-
-bool IsStateful(const Node& node) {
-  return node.form().signature == nullptr || node.form().signature->stateful;
 }
 
 void Conversion::Become(NodeId node, std::string_view op, DType type) const {
@@ -106,7 +102,7 @@ void Outliner::Capture(Port port, DType wanted) {
 }
 
 void Outliner::Claim(NodeId node) {
-  if (!IsStateful(graph_[node])) return;
+  if (!graph_[node].form().stateful()) return;
   stateful_ = true;
   // Both a loop's condition and its body may read a variable; so may a branch and its gradient.
   if (graph_[node].op() == "ReadVariableOp") return;
@@ -161,7 +157,7 @@ Function& Outliner::Build(Part& part, absl::Span<const DType> result_types) {
   for (const NodeId node : part.nodes) {
     const NodeId copy = copies[node] = body.CopyNode(graph_, node);
     // Whatever runs the function decides its cluster, and its place.
-    body.RemoveAttr(copy, "_class");
+    body.RemoveAttr(copy, kColocationAttr);
     for (const Attr* attr : Markers(graph_[node].form(), conversion_.marker)) {
       if (attr->key() != kOutsideCompilationAttr) body.RemoveAttr(copy, attr->key());
     }

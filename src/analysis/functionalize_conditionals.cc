@@ -292,7 +292,7 @@ class ConditionalConverter {
     made_.push_back({node, branches});
     for (const Outliner::Part& part : parts) {
       for (const NodeId member : part.nodes) {
-        if (IsStateful(graph_[member]) && guards_[GuardOf({member, kControl})].depth == 1) {
+        if (graph_[member].form().stateful() && guards_[GuardOf({member, kControl})].depth == 1) {
           ran_in_[member] = {made_.size() - 1, part.copies.at(member)};
         }
       }

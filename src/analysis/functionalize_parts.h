@@ -44,8 +44,6 @@ void ConvertConditionals(Conversion& conversion);
 // Whether the node is the V1 op `name`, or its variant for reference variables.
 bool IsOp(const Node& node, std::string_view name);
 
-bool IsStateful(const Node& node);
-
 // Copies parts of a graph into functions that all take the same arguments.
 class Outliner {
  public:

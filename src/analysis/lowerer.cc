@@ -5,6 +5,9 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
 
 namespace trestle {
 namespace {
@@ -82,6 +85,32 @@ std::vector<int> Lowerer::ConstantInputs(const Form& form) const {
     arguments >>= 1;
   }
   return inputs;
+}
+
+std::vector<bool> Lowerer::PassedThrough(const Function& loop_body) const {
+  const Graph& body = loop_body.body;
+  const auto forwards = [&](const Form& form) {
+    if (stock) return form.op == "Identity" || form.op == "IdentityN";
+    const OpSpec* spec = ops->Find(form);
+    return spec != nullptr && spec->has(kForwards);
+  };
+  // A walk ends where one has been before, as the body may be a cycle, or one long chain that every
+  // result ends.
+  absl::flat_hash_map<Port, NodeId> origins;
+  std::vector<bool> passed;
+  std::vector<Port> path;
+  for (size_t i = 0; i < loop_body.results.size(); ++i) {
+    Port port = loop_body.result(i);
+    path.clear();
+    while (origins.try_emplace(port, port.node).second && port &&
+           forwards(body[port.node].form()) && port.index < body[port.node].num_inputs()) {
+      path.push_back(std::exchange(port, body.input(port.node, port.index)));
+    }
+    const NodeId origin = origins.at(port);
+    for (const Port step : path) origins.at(step) = origin;
+    passed.push_back(origin == loop_body.arguments[i]);
+  }
+  return passed;
 }
 
 bool HasReferences(const Form& form) {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "trestle/graph/signature.h"
+#include "trestle/graph/graph.h"
 #include "trestle/ops/registry.h"
 
 namespace trestle {
@@ -19,6 +19,9 @@ struct Lowerer {
   // The inputs that are to be compile-time constants, ascending. Stock TensorFlow's include
   // Trestle's, so that one function serves both.
   std::vector<int> ConstantInputs(const Form& form) const;
+  // For each argument of a loop's body, whether it sees that the body returns it as it is. Stock
+  // TensorFlow sees through fewer ops.
+  std::vector<bool> PassedThrough(const Function& loop_body) const;
 };
 
 // Whether an input, or an output, is a reference to a V1 variable or the like.

@@ -36,7 +36,7 @@ void Count(const BridgeOptions& options, BridgeVersion version, const BridgeRepo
                               .result = result});
 }
 
-void RunChosenBridge(const BridgeOptions& options, BridgeVersion version, Bridged& result) {
+void RunChosenBridge(const BridgeOptions& options, Bridged& result) {
   BridgeReport& report = result.report;
   const bool replicated = report.decision.kind == BridgeKind::kReplicated;
   const bool strict = report.decision.state == BridgeState::kEnabled;
@@ -47,7 +47,7 @@ void RunChosenBridge(const BridgeOptions& options, BridgeVersion version, Bridge
   report.failure = Guarded([&] {
     SpecializeFunctions(result.graph);
     if (replicated) {
-      RunReplicatedBridge(options, version, result);
+      RunReplicatedBridge(options, result);
     } else {
       RunNonReplicatedBridge(options, result);
     }
@@ -68,7 +68,7 @@ Bridged Run(Graph graph, const BridgeOptions& options, BridgeVersion version) {
   Bridged result{.graph = std::move(graph)};
   result.report.decision = OrThrow(Decide(result.graph, options, version));
   const BridgeState state = result.report.decision.state;
-  if (state != BridgeState::kDisabled) RunChosenBridge(options, version, result);
+  if (state != BridgeState::kDisabled) RunChosenBridge(options, result);
   Count(options, version, result.report);
   if (state == BridgeState::kEnabled) OrThrow(result.report.failure);
   return result;

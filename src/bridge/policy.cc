@@ -24,8 +24,6 @@ struct Survey {
   bool soft_placement = false;
 };
 
-bool IsReplicated(const Form& form) { return FindAttr(form.attrs, kTpuReplicateAttr) != nullptr; }
-
 Survey SurveyOf(const Graph& graph) {
   Survey survey;
   FormTable<bool> seen;

@@ -5,14 +5,11 @@
 #include <string>
 #include <utility>
 
+#include "base/counted.h"
 #include "trestle/bridge.h"
 
 namespace trestle {
 namespace {
-
-std::string Counted(int64_t count, std::string_view noun) {
-  return Format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 // One line for the transfers in one direction, with the first few.
 std::string Describe(const std::vector<BridgeReport::Transfer>& transfers, bool to_host) {

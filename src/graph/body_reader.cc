@@ -6,6 +6,7 @@
 
 #include "base/wire.h"
 #include "graph/graph_tables.h"
+#include "graph/specialize.h"
 #include "trestle/graph.pb.h"
 
 namespace trestle {
@@ -59,9 +60,7 @@ const Attr& FormCache::Bind(Graph& graph, const Attr& attr) {
     for (const Attr*& each : attrs) each = &Bind(graph, *each);
     callees.push_back({callee.name, attrs});
   }
-  return graph.MakeAttr(attr.key(), attr.is_list()
-                                        ? AttrValue::Functions(callees)
-                                        : AttrValue::Function(callees[0].name, callees[0].attrs));
+  return WithCallees(graph, attr, callees);
 }
 
 void NodeFields::Read(std::string_view node_def) {

@@ -10,7 +10,6 @@
 #include "graph/context.h"
 #include "graph/graph_tables.h"
 #include "graph/tensor_name.h"
-#include "trestle/base/limits.h"
 
 namespace trestle {
 namespace {
@@ -89,6 +88,10 @@ Diagnostic Graph::Blame(NodeId node, Cause cause, std::string message) const {
           .node = std::string((*this)[node].name()),
           .op = std::string((*this)[node].op()),
           .function = std::string(function_name_)};
+}
+
+Error& Graph::Blame(NodeId node, Error& error) const {
+  return error.At((*this)[node].name(), (*this)[node].op(), function_name_);
 }
 
 void Graph::AllocateInputs(NodeId node, int count) {

@@ -122,10 +122,14 @@ absl::Status WriteGraph(const Graph& graph, pb::MessageLite& graph_def) {
 absl::Status EditGraph(pb::MessageLite& graph_def,
                        absl::FunctionRef<absl::StatusOr<Graph>(Graph)> change,
                        const ReadOptions& options) {
-  return Guarded([&] {
+  absl::Status status;  // The caller's own, which comes back as it is.
+  status.Update(Guarded([&] {
     const MessageSnapshot snapshot(graph_def);
-    snapshot.Update(graph_def, OrThrow(change(snapshot.Read(options))));
-  });
+    const absl::StatusOr<Graph> changed = change(snapshot.Read(options));
+    status = changed.status();
+    if (status.ok()) snapshot.Update(graph_def, *changed);
+  }));
+  return status;
 }
 
 }  // namespace trestle

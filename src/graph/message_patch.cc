@@ -127,30 +127,26 @@ bool PatchParts(pb::Message& message, std::string_view before, std::string_view 
   return message.MergeFromString(to.rest);
 }
 
-// A node's name, an entry's key, a function's signature, or the name in that.
+// A node's name, a function's signature, or the name in that.
 std::string_view FirstField(std::string_view message) {
   wire::Reader reader(message);
   return reader.Next() && reader.key() == wire::Bytes(1) ? reader.Bytes() : "";
 }
 
-// Passes mostly set attributes, and merging an entry into a map does just that.
+// Passes mostly add attributes, and those can be merged into the map.
 bool PatchNode(pb::Message& node, std::string_view before, std::string_view after) {
   constexpr int kAttr = proto::NodeDef::kAttrFieldNumber;
   std::string entries;
   std::string_view unmatched = before;
   for (wire::Reader reader(after); reader.Next();) {
     const bool is_attr = reader.key() == wire::Bytes(kAttr);
-    const std::string_view key = is_attr ? FirstField(reader.Bytes()) : "";
-    const std::string_view field = is_attr ? reader.LastField() : reader.SkipField();
+    const std::string_view field = reader.SkipField();
     if (unmatched.starts_with(field)) {
       unmatched.remove_prefix(field.size());
-      continue;
-    }
-    if (!is_attr) return Parse(node, after);
-    entries += field;
-    wire::Reader old(unmatched);
-    if (old.Next() && old.key() == wire::Bytes(kAttr) && FirstField(old.Bytes()) == key) {
-      unmatched.remove_prefix(old.LastField().size());
+    } else if (is_attr) {
+      entries += field;
+    } else {
+      return Parse(node, after);
     }
   }
   const pb::FieldDescriptor* attrs = node.GetDescriptor()->FindFieldByNumber(kAttr);

@@ -48,7 +48,7 @@ class Specializer {
           if (callee != nullptr && seen_.insert(name).second) pending_.push_back(callee);
         });
       } catch (Error& error) {
-        error.At(body[node].name(), form.op, body.function_name());
+        body.Blame(node, error);
         throw;
       }
     }
@@ -71,8 +71,7 @@ class Specializer {
       changed = true;
     }
     if (!changed) return attr;
-    return graph_.MakeAttr(attr.key(), attr.is_list() ? AttrValue::Functions(callees)
-                                                      : AttrValue::Function(callees[0].name));
+    return WithCallees(graph_, attr, callees);
   }
 
   std::string_view Instance(const FunctionName& callee) {
@@ -105,13 +104,16 @@ bool TakesAttributes(const Graph& graph, std::string_view function) {
   return IsGeneral(GraphWire::context(graph).FindEntry(function));
 }
 
-bool HasGeneralFunctions(const Graph& graph) {
-  return std::ranges::any_of(GraphWire::context(graph).entries(),
-                             [](const auto& entry) { return IsGeneral(entry.get()); });
+const Attr& WithCallees(Graph& graph, const Attr& attr, absl::Span<const FunctionName> callees) {
+  return graph.MakeAttr(attr.key(), attr.is_list()
+                                        ? AttrValue::Functions(callees)
+                                        : AttrValue::Function(callees[0].name, callees[0].attrs));
 }
 
 void SpecializeFunctions(Graph& graph) {
-  if (HasGeneralFunctions(graph)) Specializer(graph).Run();
+  const auto is_general = [](const auto& entry) { return IsGeneral(entry.get()); };
+  if (std::ranges::any_of(GraphWire::context(graph).entries(), is_general))
+    Specializer(graph).Run();
 }
 
 }  // namespace trestle

@@ -9,7 +9,9 @@
 namespace trestle {
 
 bool TakesAttributes(const Graph& graph, std::string_view function);
-bool HasGeneralFunctions(const Graph& graph);
+
+// The attribute, of one function or a list, with these in their place.
+const Attr& WithCallees(Graph& graph, const Attr& attr, absl::Span<const FunctionName> callees);
 
 // Makes every caller that the graph reaches call a copy with its own attributes bound.
 void SpecializeFunctions(Graph& graph);

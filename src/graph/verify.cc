@@ -47,7 +47,7 @@ void VerifyBody(const Graph& graph, std::vector<Diagnostic>& found) {
     try {
       check();
     } catch (Error& error) {
-      if (node != kNoNode) error.At(graph[node].name(), graph[node].op(), graph.function_name());
+      if (node != kNoNode) graph.Blame(node, error);
       found.append_range(error.diagnostics());
     }
   };
@@ -72,7 +72,7 @@ void VerifyNode(const Graph& graph, NodeId node) {
   try {
     CheckInputs(graph, node);
   } catch (Error& error) {
-    error.At(graph[node].name(), graph[node].op(), graph.function_name());
+    graph.Blame(node, error);
     throw;
   }
 }

@@ -176,7 +176,7 @@ std::vector<NodeId> FunctionRoots(const Function& function) {
   for (const NodeId node : function.body.nodes()) {
     const Form& form = function.body[node].form();
     if (form.op == "_Arg" || form.op == "_Retval") continue;
-    if (form.signature == nullptr || form.signature->stateful) roots.push_back(node);
+    if (form.stateful()) roots.push_back(node);
   }
   return roots;
 }

@@ -7,6 +7,19 @@
 #include "trestle/base/limits.h"
 
 namespace trestle::hlo {
+namespace {
+
+std::string_view XlaName(DType type) {
+  static constexpr std::string_view kNames[kDTypeCount] = {
+      "",           "f32", "f64", "s32",    "u8",       "s16",        "s8",
+      "",           "c64", "s64", "pred",   "s8",       "u8",         "s32",
+      "bf16",       "s16", "u16", "u16",    "c128",     "f16",        "",
+      "",           "u32", "u64", "f8e5m2", "f8e4m3fn", "f8e4m3fnuz", "f8e4m3b11fnuz",
+      "f8e5m2fnuz", "s4",  "u4"};
+  return kNames[static_cast<size_t>(type)];
+}
+
+}  // namespace
 
 Type& TypeTable::Add(Type::Kind kind) {
   const auto id = static_cast<uint32_t>(types_.size());
@@ -73,16 +86,6 @@ int64_t LeafCount(const Type& type) {
   int64_t count = 0;
   for (const Type* part : type.parts) count += LeafCount(*part);
   return count;
-}
-
-std::string_view XlaName(DType type) {
-  static constexpr std::string_view kNames[kDTypeCount] = {
-      "",           "f32", "f64", "s32",    "u8",       "s16",        "s8",
-      "",           "c64", "s64", "pred",   "s8",       "u8",         "s32",
-      "bf16",       "s16", "u16", "u16",    "c128",     "f16",        "",
-      "",           "u32", "u64", "f8e5m2", "f8e4m3fn", "f8e4m3fnuz", "f8e4m3b11fnuz",
-      "f8e5m2fnuz", "s4",  "u4"};
-  return kNames[static_cast<size_t>(type)];
 }
 
 std::string ToString(const Type& type) {

@@ -51,7 +51,5 @@ constexpr bool HasAxis(uint64_t axes, int64_t axis) {
 uint64_t AxisBit(int64_t axis);
 // The number of arrays and tokens in a type.
 int64_t LeafCount(const Type& type);
-// "f32", "pred" and so on.
-std::string_view XlaName(DType type);
 
 }  // namespace trestle::hlo

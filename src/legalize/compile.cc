@@ -7,6 +7,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "analysis/functionalize.h"
+#include "analysis/inputs.h"
+#include "base/attribute_names.h"
+#include "legalize/failures.h"
 #include "legalize/feeds.h"
 #include "legalize/finish.h"
 #include "legalize/legalizer.h"
@@ -35,19 +38,12 @@ struct Endpoints {
   std::vector<Port> fetches;
 };
 
-bool IsPlaceholder(const Node& node) { return node.op().starts_with("Placeholder"); }
-
 // What the node says of its own shape, or of its variable's.
 Shape StatedShape(const Graph& graph, Port port, bool is_variable) {
   const Node& node = graph[port.node];
   if (const Attr* stated = node.find_attr("shape");
-      stated && (is_variable || IsPlaceholder(node))) {
-    // Before version 22, a scalar shape on a placeholder meant any shape.
-    constexpr int kScalarPlaceholdersSince = 22;
-    const Shape shape = stated->shape();
-    const bool is_vague = node.op() == "Placeholder" && shape.rank() == 0 &&
-                          graph.producer_version() < kScalarPlaceholdersSince;
-    if (shape.has_rank() && !is_vague) return shape;
+      stated && (is_variable || node.op().starts_with("Placeholder"))) {
+    if (!HasVagueShape(graph, node)) return stated->shape();
   }
   return {};
 }
@@ -55,7 +51,7 @@ Shape StatedShape(const Graph& graph, Port port, bool is_variable) {
 // For a feed that was given no shape at all.
 Shape LikelyShape(const Graph& graph, Port port) {
   const Node& node = graph[port.node];
-  if (const Attr* recorded = node.find_attr("_output_shapes")) {
+  if (const Attr* recorded = node.find_attr(kOutputShapesAttr)) {
     const std::vector<Shape> shapes = recorded->shapes();
     if (port.index < std::ssize(shapes)) return shapes[port.index];
   }
@@ -80,12 +76,11 @@ void Complete(const Graph& graph, Input& input, Target target) {
   slot.shape = ShapeOfInput(graph, input.port, slot.shape, slot.is_variable);
   if (!slot.shape.is_static()) {
     const bool lacks_batch = !slot.is_variable && slot.shape.rank() > 0 && slot.shape.dim(0) < 0;
-    throw Error(
-        Diagnostic{.cause = Cause::kDynamicShape,
-                   .message = Format("its shape is {}, but XLA needs every size", slot.shape),
-                   .remedy = Format("give the sizes, as with --{} {}=SIZES{}",
-                                    slot.is_variable ? "variable" : "feed", slot.name,
-                                    lacks_batch ? " or --batch-size N" : "")});
+    throw Error(Diagnostic{.cause = Cause::kDynamicShape,
+                           .message = WhyNotStatic(slot.shape),
+                           .remedy = Format("give the sizes, as with --{} {}=SIZES{}",
+                                            slot.is_variable ? "variable" : "feed", slot.name,
+                                            lacks_batch ? " or --batch-size N" : "")});
   }
 }
 
@@ -100,7 +95,7 @@ Endpoints FindEndpoints(const Graph& graph, const Interface& interface, Target t
       port = graph.FindTensor(name);
       use(port);
     } catch (Error& error) {
-      if (port) error.At(graph[port.node].name(), graph[port.node].op());
+      if (port) graph.Blame(port.node, error);
       problems.append_range(error.diagnostics());
     }
   };
@@ -110,8 +105,7 @@ Endpoints FindEndpoints(const Graph& graph, const Interface& interface, Target t
       Complete(graph, input, target);
     } catch (Error& error) {
       if (error.diagnostics().front().cause == Cause::kInvalid) throw;
-      const Node& node = graph[input.port.node];
-      input.obstacles = error.At(node.name(), node.op()).diagnostics();
+      input.obstacles = graph.Blame(input.port.node, error).diagnostics();
     }
     ends.inputs.push_back(std::move(input));
   };
@@ -121,9 +115,8 @@ Endpoints FindEndpoints(const Graph& graph, const Interface& interface, Target t
   for (const Interface::Variable& variable : interface.variables) {
     attempt(variable.node, [&](Port port) {
       // The old kind of variable can only be read, since no op that assigns to it is lowered.
-      const std::string_view op = graph[port.node].op();
-      const bool is_resource = op == "VarHandleOp";
-      Require(is_resource || op == "VariableV2" || op == "Variable", "it is not a variable");
+      const bool is_resource = graph[port.node].op() == "VarHandleOp";
+      Require(IsVariable(graph[port.node]), "it is not a variable");
       add({port,
            {variable.node, variable.type, variable.shape, true},
            is_resource,

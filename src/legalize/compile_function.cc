@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "hlo/sharding.h"
+#include "legalize/failures.h"
 #include "legalize/finish.h"
 #include "legalize/legalizer.h"
 #include "legalize/prepare.h"
@@ -68,8 +69,7 @@ class FunctionLowering {
         refuse(Cause::kType,
                Format("it is {}, which cannot be a parameter on {}", type, options_.target));
       } else if (!argument.shape.is_static()) {
-        refuse(Cause::kDynamicShape,
-               Format("its shape is {}, but XLA needs every size", argument.shape));
+        refuse(Cause::kDynamicShape, WhyNotStatic(argument.shape));
       }
       slots_.push_back({std::string(node(i).name()), type, argument.shape, is_variable(i)});
       argument_of_.push_back(i);

@@ -52,4 +52,9 @@ void Failures::ThrowIfAny() const {
   throw Error(std::move(found));
 }
 
+std::string WhyNotStatic(const Shape& shape) {
+  return Format("its shape is {}, but XLA needs every size",
+                shape.has_rank() ? ToString(shape) : "unknown");
+}
+
 }  // namespace trestle

@@ -46,4 +46,7 @@ class Failures {
   std::vector<uint32_t> counted_;
 };
 
+// The complaint about a parameter of this shape.
+std::string WhyNotStatic(const Shape& shape);
+
 }  // namespace trestle

@@ -62,7 +62,7 @@ class Frame final : public Lowering {
       SetOutputs(Apply());
     } catch (Error& error) {
       if (!run_.exhausted) return Skip(Explained(error.diagnostics()));
-      error.At(graph_[node].name(), form_->op, graph_.function_name());
+      graph_.Blame(node, error);
       throw;
     }
   }

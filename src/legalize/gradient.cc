@@ -6,14 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "base/attribute_names.h"
 #include "legalize/gradient_rules.h"
 #include "trestle/graph/inspect.h"
 #include "trestle/graph/walk.h"
 
 namespace trestle {
 namespace {
-
-constexpr std::string_view kGradientAttr = "_gradient";
 
 bool IsOpen(const Node& node) {
   return node.form().has_callees && node.op() == "SymbolicGradient" &&
@@ -91,7 +90,7 @@ void BuildGradients(Graph& graph) {
         }
         body.SetAttr(node, kGradientAttr, AttrValue::Function(gradient));
       } catch (Error& error) {
-        error.At(body[node].name(), body[node].op(), body.function_name());
+        body.Blame(node, error);
         throw;
       }
     }

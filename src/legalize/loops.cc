@@ -6,6 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "analysis/lowerer.h"
+#include "base/attribute_names.h"
 #include "legalize/carry.h"
 #include "legalize/legalizer.h"
 #include "legalize/trips.h"
@@ -31,23 +33,10 @@ struct Slot {
   Operand after;
 };
 
-bool PassesThrough(const Function& body, size_t index, const OpRegistry& ops) {
-  Port port = body.result(index);
-  for (size_t steps = 0; port && steps < body.body.num_nodes(); ++steps) {
-    const OpSpec* spec = ops.Find(body.body[port.node].form());
-    if (spec == nullptr || !spec->has(kForwards) ||
-        port.index >= body.body[port.node].num_inputs()) {
-      break;
-    }
-    port = body.body.input(port.node, port.index);
-  }
-  return port.node == body.arguments[index];
-}
-
 // The host mirrors such a body, so its channels must exist even if it never runs.
 bool HasHostTransfers(const Function& function) {
   for (const NodeId node : function.body.nodes()) {
-    if (function.body[node].find_attr("_xla_token_input_nodes") != nullptr) return true;
+    if (function.body[node].find_attr(kTokenInputsAttr) != nullptr) return true;
   }
   return false;
 }
@@ -60,9 +49,11 @@ class Loop {
     Require(body.arguments.size() == arguments.size() && body.results.size() == arguments.size(),
             "its body {} must take and return its {} variables", body.name, arguments.size());
     Require(condition.results.size() == 1, "its condition {} must have one result", condition.name);
+    const std::vector<bool> passed =
+        Lowerer{.ops = &run.options.ops, .stock = false}.PassedThrough(body);
     for (size_t i = 0; i < arguments.size(); ++i) {
       slots_.push_back(NewSlot({}, arguments[i]));
-      slots_.back().carried = !PassesThrough(body, i, run.options.ops);
+      slots_.back().carried = !passed[i];
     }
     for (const Operand& argument : arguments) {
       if (argument.kind() == Kind::kResource && run.resources.writable(argument)) SlotOf(argument);

@@ -8,6 +8,17 @@ Shapes SameAsAllInputs(Op& op) {
   return Shapes(op.num_outputs(), ShapeFact(std::move(shape)));
 }
 
+Shapes SameAsNonScalarInputs(Op& op) {
+  Shape shape;
+  bool all_scalars = true;
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (op.shape(i).rank() == 0) continue;
+    all_scalars = false;
+    shape = Merge(shape, op.shape(i));
+  }
+  return all_scalars ? Shape::Scalar() : shape;
+}
+
 Shapes BroadcastOfInputs(Op& op) {
   Shapes shapes = op.shape(0);
   Shape& shape = shapes.front().shape;

@@ -6,6 +6,7 @@ namespace trestle::ops {
 // adding a family recompiles no other.
 OpFamily ActivationOps();
 OpFamily BinaryOps();
+OpFamily BlockOps();
 OpFamily CollectiveOps();
 OpFamily InstructionOps();
 OpFamily SelectionOps();
@@ -105,6 +106,7 @@ absl::Span<OpFamily (*const)()> Families() {
       MeasureOps,
       OrderOps,
       PadOps,
+      BlockOps,
       ReshapeOps,
       SegmentOps,
       SliceOps,

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "analysis/deadness.h"
 #include "passes/markers.h"
 #include "passes/partition.h"

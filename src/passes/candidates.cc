@@ -70,7 +70,7 @@ std::string Candidates::WhyNotOp(const Form& form) const {
 
   const OpSpec* spec = lowerer_.ops->Find(form);
   const auto has = [&](Trait trait) { return spec != nullptr && spec->has(trait); };
-  if (op == "Assert" || op.starts_with("CheckNumerics") || (has(kCheck) && op != "EnsureShape")) {
+  if (IsRunTimeCheck(op) || (has(kCheck) && op != "EnsureShape")) {
     return "its check would be lost";
   }
   if (has(kRandom) || (Draws(op) && (lowerer_.stock || !DrawsAsKernelsDo(op)))) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/attribute_names.h"
 #include "trestle/graph/walk.h"
 
 namespace trestle {
@@ -77,7 +78,7 @@ Port BehindIdentities(const Graph& graph, Port port) {
 void DropDanglingColocations(Graph& graph) {
   constexpr std::string_view kPrefix = "loc:@";
   for (const NodeId node : graph.nodes()) {
-    const Attr* attr = FindAttr(graph[node].form().attrs, "_class");
+    const Attr* attr = FindAttr(graph[node].form().attrs, kColocationAttr);
     if (attr == nullptr || !attr->is_list() || attr->kind() != Attr::Kind::kString) continue;
     const auto dangles = [&](std::string_view entry) {
       if (!entry.starts_with(kPrefix)) return false;
@@ -88,9 +89,9 @@ void DropDanglingColocations(Graph& graph) {
     std::vector<std::string_view> entries(attr->strings().begin(), attr->strings().end());
     std::erase_if(entries, dangles);
     if (entries.empty()) {
-      graph.RemoveAttr(node, "_class");
+      graph.RemoveAttr(node, kColocationAttr);
     } else {
-      graph.SetAttr(node, "_class", AttrValue::Strings(entries));
+      graph.SetAttr(node, kColocationAttr, AttrValue::Strings(entries));
     }
   }
 }

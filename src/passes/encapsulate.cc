@@ -25,8 +25,6 @@ std::string NameFor(std::string_view group) {
   return !name.empty() && absl::ascii_islower(name[0]) ? name : "cluster_" + name;
 }
 
-bool IsStateful(const Form& form) { return form.signature == nullptr || form.signature->stateful; }
-
 bool TakesReference(const Form& form, int input) {
   if (!form.typed()) return false;
   for (const Signature::Arg& arg : form.signature->inputs) {
@@ -221,7 +219,7 @@ class Encapsulator {
       const Form& form = *MembershipOf(member).unmarked;
       copy_of_[member] = body.CopyNode(graph_, member);
       body.SetForm(copy_of_[member], form);
-      group.function->stateful |= IsStateful(form);
+      group.function->stateful |= form.stateful();
     }
     for (const NodeId member : group.members) {
       for (const Edge edge : graph_.inputs(member)) {
@@ -269,7 +267,7 @@ class Encapsulator {
     for (const NodeId node : group.producers) need(node);
     for (size_t i = group.members.size(); i-- > 0;) {
       const NodeId node = group.members[i];
-      if (needed[node] || !IsStateful(graph_[node].form())) continue;
+      if (needed[node] || !graph_[node].form().stateful()) continue;
       group.function->AddControlResult(copy_of_[node]);
       need(node);
     }

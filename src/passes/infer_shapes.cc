@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
+#include "passes/feeds.h"
 #include "trestle/graph/tables.h"
 #include "trestle/passes.h"
 #include "trestle/shapes.h"
@@ -10,11 +11,7 @@ namespace trestle {
 namespace passes {
 
 void InferShapes(Graph& graph, const PassOptions& options) {
-  std::vector<ShapeAnalysis::Given> feeds;
-  for (const auto& [tensor, shape] : options.feed_shapes) {
-    feeds.push_back({.port = graph.FindTensor(tensor), .fact = shape});
-  }
-  const ShapeAnalysis analysis(graph, options.ops, feeds);
+  const ShapeAnalysis analysis(graph, options.ops, GivenShapes(graph, options));
 
   const std::vector<uint32_t> offsets = PortOffsets(graph);
   using Facts = absl::InlinedVector<const ShapeFact*, 2>;

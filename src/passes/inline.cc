@@ -5,8 +5,9 @@
 #include <string>
 #include <utility>
 
+#include "base/attribute_names.h"
 #include "graph/sources.h"
-#include "trestle/attributes.h"
+#include "passes/markers.h"
 #include "trestle/graph/device.h"
 #include "trestle/graph/tables.h"
 #include "trestle/graph/walk.h"
@@ -66,7 +67,7 @@ class Inliner {
     const bool ordered =
         options_.v1_control_flow || !graph_.control_inputs(call_).empty() ||
         !std::ranges::all_of(function_.arguments, [&](NodeId node) { return needed[node]; }) ||
-        std::ranges::any_of(members, [&](NodeId node) { return HasEffects(node); });
+        std::ranges::any_of(members, [&](NodeId node) { return body_[node].form().stateful(); });
 
     // Forms first, since a malformed device name must fail before anything changes.
     std::vector<const Form*> forms;
@@ -100,11 +101,6 @@ class Inliner {
       if (needed[node]) members.push_back(node);
     }
     return members;
-  }
-
-  bool HasEffects(NodeId node) const {
-    const Signature* signature = body_[node].form().signature;
-    return signature == nullptr || signature->stateful;
   }
 
   const Form& Specialized(const Form& form) {
@@ -176,7 +172,7 @@ class Inliner {
   }
 
   void RenameColocations(NodeId copy) {
-    const Attr* attr = FindAttr(graph_[copy].form().attrs, "_class");
+    const Attr* attr = FindAttr(graph_[copy].form().attrs, kColocationAttr);
     if (attr == nullptr || attr->kind() != Attr::Kind::kString || !attr->is_list()) return;
     std::vector<std::string_view> groups;
     for (const std::string_view group : attr->strings()) {
@@ -186,7 +182,7 @@ class Inliner {
       if (mapped == kNoNode) continue;
       groups.push_back(graph_.Keep(Format("{}{}", kColocationPrefix, graph_[mapped].name())));
     }
-    graph_.SetAttr(copy, "_class", AttrValue::Strings(groups));
+    graph_.SetAttr(copy, kColocationAttr, AttrValue::Strings(groups));
   }
 
   void Finish(absl::Span<const NodeId> roots, NodeId start) {
@@ -229,18 +225,6 @@ class Inliner {
 
 }  // namespace
 
-std::optional<FunctionName> CalleeOf(const Form& form) {
-  if (form.is_call) return FunctionName{form.op, form.attrs};
-  if (form.op != "PartitionedCall" && form.op != "StatefulPartitionedCall") return std::nullopt;
-  return form.attr("f").function();
-}
-
-bool IsLaunch(const Form& form) {
-  if (form.device.empty() || form.is_call || !form.op.ends_with("PartitionedCall")) return false;
-  const Attr* launch = FindAttr(form.attrs, kDeviceLaunchAttr);
-  return launch != nullptr && launch->boolean() && CalleeOf(form).has_value();
-}
-
 std::string DeviceUnder(const Form& form, std::string_view caller_device) {
   if (form.device.empty()) return std::string(caller_device);
   if (caller_device.empty() || IsLaunch(form)) return std::string(form.device);
@@ -257,7 +241,7 @@ std::vector<NodeId> InlineCall(Graph& graph, NodeId call, const InlineOptions& o
     if (!callee) Fail("this is not a call");
     return Inliner(graph, call, *callee, options).Run();
   } catch (Error& error) {
-    error.At(graph[call].name(), graph[call].op(), graph.function_name());
+    graph.Blame(call, error);
     throw;
   }
 }

@@ -1,7 +1,6 @@
 // Replacing a call by the body of its function.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,13 +8,6 @@
 #include "trestle/graph/graph.h"
 
 namespace trestle {
-
-// What a PartitionedCall, a StatefulPartitionedCall, or a node whose op is a function's name runs.
-// Nothing for any other node.
-std::optional<FunctionName> CalleeOf(const Form& form);
-
-// Whether it is a PartitionedCall, of either kind, with a device and kDeviceLaunchAttr.
-bool IsLaunch(const Form& form);
 
 // The form's device, with what that leaves open taken from the caller's. A launch keeps its own.
 std::string DeviceUnder(const Form& form, std::string_view caller_device);

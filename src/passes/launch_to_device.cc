@@ -8,6 +8,7 @@
 #include "analysis/functionalize.h"
 #include "graph/specialize.h"
 #include "passes/inline.h"
+#include "passes/markers.h"
 #include "trestle/base/limits.h"
 #include "trestle/graph/device.h"
 #include "trestle/graph/walk.h"
@@ -70,7 +71,7 @@ class Hoister {
                   kMaxNesting);
           Hoist(graph, node, v1_control_flow, launches);
         } catch (Error& error) {
-          error.At(graph[node].name(), graph[node].op(), graph.function_name());
+          graph.Blame(node, error);
           throw;
         }
       }
@@ -84,7 +85,8 @@ class Hoister {
     const Function& function = graph.GetFunction(form.attr("f").function().name);
     Admit(function, launch);
     std::vector<const Attr*> markers;
-    for (const std::string_view key : {kTpuReplicateAttr, kOutsideCompilationAttr}) {
+    for (const std::string_view key : {kTpuReplicateAttr, kReplicationInfoAttr,
+                                       kCompileDeviceTypeAttr, kOutsideCompilationAttr}) {
       if (const Attr* marker = FindAttr(form.attrs, key)) markers.push_back(marker);
     }
     const std::vector<NodeId> added =
@@ -141,9 +143,7 @@ class Hoister {
     std::vector<FunctionName> callees(attr.callees().begin(), attr.callees().end());
     if (callees.empty()) return attr;
     for (FunctionName& callee : callees) callee.name = Placed(callee.name, launch);
-    return graph_.MakeAttr(attr.key(),
-                           attr.is_list() ? AttrValue::Functions(callees)
-                                          : AttrValue::Function(callees[0].name, callees[0].attrs));
+    return WithCallees(graph_, attr, callees);
   }
 
   std::string_view Placed(std::string_view name, const Launch& launch) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "passes/inline.h"
 #include "trestle/attributes.h"
 #include "trestle/graph/walk.h"
 
@@ -44,8 +43,30 @@ std::optional<std::string_view> MarkedCluster(const Form& form) {
   return std::nullopt;
 }
 
+bool IsReplicated(const Form& form) {
+  return FindAttr(form.attrs, kTpuReplicateAttr) != nullptr ||
+         (FindText(form.attrs, kReplicationInfoAttr) &&
+          FindText(form.attrs, kCompileDeviceTypeAttr) == "TPU");
+}
+
 bool IsOutsideCompiled(const Form& form) {
   return FindAttr(form.attrs, kOutsideCompilationAttr) != nullptr;
+}
+
+bool IsRunTimeCheck(std::string_view op) {
+  return op == "Assert" || op.starts_with("CheckNumerics");
+}
+
+std::optional<FunctionName> CalleeOf(const Form& form) {
+  if (form.is_call) return FunctionName{form.op, form.attrs};
+  if (form.op != "PartitionedCall" && form.op != "StatefulPartitionedCall") return std::nullopt;
+  return form.attr("f").function();
+}
+
+bool IsLaunch(const Form& form) {
+  if (form.device.empty() || form.is_call || !form.op.ends_with("PartitionedCall")) return false;
+  const Attr* launch = FindAttr(form.attrs, kDeviceLaunchAttr);
+  return launch != nullptr && launch->boolean() && CalleeOf(form).has_value();
 }
 
 bool RunsBodies(const Form& form) {

@@ -1,4 +1,4 @@
-// The ways in which a graph asks for compilation.
+// What a node's marks ask for, and which nodes run functions.
 #pragma once
 
 #include <optional>
@@ -19,8 +19,18 @@ std::optional<std::string_view> FindText(Attrs attrs, std::string_view key);
 bool MustCompile(const Graph& graph, const Form& form);
 // The cluster that xla.compile or an earlier clustering put the node in.
 std::optional<std::string_view> MarkedCluster(const Form& form);
+// Whether it is marked for a TPU cluster, in either spelling.
+bool IsReplicated(const Form& form);
 bool IsOutsideCompiled(const Form& form);
+// Assert, or CheckNumerics of either version.
+bool IsRunTimeCheck(std::string_view op);
 
+// What a PartitionedCall, a StatefulPartitionedCall, or a node whose op is a function's name runs.
+// Nothing for any other node.
+std::optional<FunctionName> CalleeOf(const Form& form);
+
+// Whether it is a PartitionedCall, of either kind, with a device and kDeviceLaunchAttr.
+bool IsLaunch(const Form& form);
 // Whether the host runs the functions that it names as graphs: a call, an If, a Case or a While.
 bool RunsBodies(const Form& form);
 

@@ -22,7 +22,7 @@ void ForEachNode(const Graph& graph, Work work) {
     try {
       work(node);
     } catch (Error& error) {
-      error.At(graph[node].name(), graph[node].op(), graph.function_name());
+      graph.Blame(node, error);
       throw;
     }
   }

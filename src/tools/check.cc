@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "base/counted.h"
 #include "graph/debug_info.h"
 #include "tools/text.h"
 #include "trestle/base/status.h"
@@ -94,10 +95,10 @@ CheckReport Check(const Model& model, const Selection& selection, const CompileO
 }
 
 std::string ToString(const CheckReport& report) {
-  const size_t count = report.obstacles.size();
+  const int64_t count = std::ssize(report.obstacles);
   std::string text = count == 0 ? Format("The graph compiles for {}.\n", report.target)
-                                : Format("The graph does not compile for {}: {} obstacle{}.\n",
-                                         report.target, count, count == 1 ? "" : "s");
+                                : Format("The graph does not compile for {}: {}.\n", report.target,
+                                         Counted(count, "obstacle"));
   for (absl::Span<const Obstacle> rest = report.obstacles; !rest.empty();) {
     size_t length = 1;
     while (length < rest.size() && rest[length].cause == rest[0].cause) ++length;

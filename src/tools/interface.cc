@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "analysis/inputs.h"
 #include "graph/tensor_name.h"
 #include "legalize/feeds.h"
 #include "tools/text.h"
@@ -24,10 +25,6 @@ bool IsPlaceholder(const Node& node) {
 }
 
 bool IsResult(const Node& node) { return node.op() == "_Retval" && node.num_inputs() == 1; }
-
-bool IsVariable(const Node& node) {
-  return node.op() == "VarHandleOp" || node.op() == "VariableV2" || node.op() == "Variable";
-}
 
 bool IsTensor(const Graph& graph, std::string_view name) {
   return graph.Find(SplitTensorName(name).node) != kNoNode;

@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <string>
+#include <vector>
 
 #include "analysis/functionalize.h"
+#include "analysis/lowerer.h"
 #include "analysis/sketch.h"
 #include "trestle/base/status.h"
 #include "trestle/graph/inspect.h"
@@ -56,6 +58,33 @@ TEST_F(Analysis, DoesNotTrustADefaultValue) {
       s.Node("sizes", "PlaceholderWithDefault", {s.Vector({2, 3})},
              {{"dtype", AttrValue::Type(kI32)}, {"shape", AttrValue::OfShape(Dims{2})}});
   EXPECT_EQ(ShapeOf(s.Op("Reshape", {s.Feed("x", {}), sizes})), "[?,?]");
+}
+
+TEST_F(Analysis, AScalarPlaceholderOfNoVersionTakesAnyFeed) {
+  const Port x = s.Feed("x", Dims{});
+  const Port y = s.Op("Neg", {x});
+  EXPECT_EQ(ShapeOf(y), "[]");
+  EXPECT_EQ(ToString(ShapeAnalysis(graph, ops, {{.port = x, .fact = Shape(Dims{3})}})[y].shape),
+            "[3]");
+}
+
+TEST_F(Analysis, StockTensorFlowSeesFewerLoopVariablesPassThrough) {
+  Function& loop = graph.AddFunction("body");
+  Sketch body(loop.body);
+  std::vector<Port> in;
+  for (const char* name : {"a", "b", "c", "d", "e"}) in.push_back(loop.AddArgument(name, kF32));
+  Port far = in[0];
+  for (int i = 0; i < 1000; ++i) far = body.Op("Identity", {far});
+  const Port cycle = body.Op("Identity", {in[4]});
+  loop.body.SetInput(cycle.node, 0, cycle);
+  for (const Port result :
+       {far, body.Op("Snapshot", {in[1]}), far, body.Op("Neg", {in[3]}), cycle}) {
+    loop.AddResult("out", result, kF32);
+  }
+  EXPECT_EQ((Lowerer{.ops = &ops, .stock = false}.PassedThrough(loop)),
+            (std::vector{true, true, false, false, false}));
+  EXPECT_EQ((Lowerer{.ops = &ops, .stock = true}.PassedThrough(loop)),
+            (std::vector{true, false, false, false, false}));
 }
 
 TEST_F(Analysis, AGivenTensorHidesTheValueOfItsNode) {

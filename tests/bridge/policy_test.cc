@@ -104,6 +104,17 @@ const Row kRows[] = {
        s.options.rollout = Rollout::kDisabled;
      },
      kReplicated, kDisabled, "by the user", "replicated v2 tpu fallback_enabled disabled_by_user"},
+    {"every mark has the other spelling",
+     [](Scene& s) {
+       s.Replicate();
+       for (const NodeId node : {s.y.node, s.graph.Find("metadata")}) {
+         s.graph.RemoveAttr(node, kTpuReplicateAttr);
+         s.Mark(s.Mark({node}, kReplicationInfoAttr), kCompileDeviceTypeAttr,
+                AttrValue::String("TPU"));
+       }
+       s.options.rollout = Rollout::kEnabled;
+     },
+     kReplicated, kEnabled, "", "replicated v2 tpu fallback_disabled success"},
     {"enabled",
      [](Scene& s) {
        s.Replicate();

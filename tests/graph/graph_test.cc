@@ -266,6 +266,19 @@ TEST(Attr, CompletesAShortListOfElements) {
             "<a float32[3] tensor takes 12 bytes, but has 4>");
 }
 
+TEST(Attr, HoldsFloatsStringsAndPlaceholders) {
+  Graph graph;
+  graph.AddNode("n", "Mystery", {},
+                {{"a", AttrValue::Floats({0.5, -2})},
+                 {"b", AttrValue::StringTensor({2}, {"x", "yz"})},
+                 {"c", AttrValue::Placeholder("T")}});
+  EXPECT_EQ(Text(graph), Text(FromText(R"(node { name: "n" op: "Mystery"
+      attr { key: "a" value { list { f: [0.5, -2] } } }
+      attr { key: "b" value { tensor { dtype: DT_STRING tensor_shape { dim { size: 2 } }
+                                       string_val: ["x", "yz"] } } }
+      attr { key: "c" value { placeholder: "T" } } })")));
+}
+
 TEST(Tensor, EverySmallFloatSurvivesDecoding) {
   for (const DType type : {DType::kF16, DType::kBF16, DType::kF8E5M2, DType::kF8E4M3FN,
                            DType::kF8E4M3FNUZ, DType::kF8E4M3B11FNUZ, DType::kF8E5M2FNUZ}) {

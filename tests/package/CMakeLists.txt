@@ -24,13 +24,6 @@ target_link_libraries(from_c PRIVATE trestle::c)
 
 # TensorFlow's own schemas, under their own package and file names.
 add_executable(beside_tensorflow beside_tensorflow.cc)
-target_include_directories(beside_tensorflow PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(beside_tensorflow PRIVATE trestle::trestle protobuf::libprotobuf)
-set(schemas attr_value full_type function graph graph_debug_info node_def op_def resource_handle
-            tensor tensor_shape types versions)
-list(TRANSFORM schemas PREPEND tensorflow/core/framework/)
-list(TRANSFORM schemas APPEND .proto OUTPUT_VARIABLE inputs)
-list(TRANSFORM schemas APPEND .pb.cc OUTPUT_VARIABLE generated)
-add_custom_command(OUTPUT ${generated}
-                   COMMAND protobuf::protoc -I ${TENSORFLOW_SCHEMAS} --cpp_out=. ${inputs})
-target_sources(beside_tensorflow PRIVATE ${generated})
+include(tensorflow_schemas.cmake)
+add_tensorflow_schemas(beside_tensorflow ${TENSORFLOW_SCHEMAS})

@@ -241,7 +241,7 @@ TEST_F(Marked, TheVerifierFindsEachKindOfBrokenChannel) {
        [&] { host().body.SetAttr(receives[0], "Toutputs", AttrValue::Types({kI32})); }},
       {"no fixed order",
        [&] {
-         device().body.SetAttr(exchanges[1], outside::kTokenInputsAttr,
+         device().body.SetAttr(exchanges[1], kTokenInputsAttr,
                                AttrValue::Strings({outside::kFirstToken}));
        }},
       {"may not run", [&] { host().control_results[0].node = sends[0]; }},

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "analysis/sketch.h"
-#include "passes/inline.h"
 #include "trestle/base/status.h"
 #include "trestle/graph/inspect.h"
 #include "trestle/graph/io.h"

@@ -9,7 +9,6 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -226,6 +225,8 @@ class Graph {
 
   // A diagnostic that names the node, its op and its function.
   Diagnostic Blame(NodeId node, Cause cause, std::string message) const;
+  // Names them in each of the error's diagnostics that names no node yet.
+  Error& Blame(NodeId node, Error& error) const;
 
  private:
   friend class Context;

@@ -51,6 +51,8 @@ struct Form {
   bool has_callees = false;  // It is a call, or some attribute names a function.
 
   bool typed() const { return signature != nullptr && problem.empty(); }
+  // An unknown op may be.
+  bool stateful() const { return signature == nullptr || signature->stateful; }
   // The attribute as written, else the signature's default, else null.
   const Attr* find_attr(std::string_view key) const;
   // The same, but throws if there is none.

@@ -12,6 +12,8 @@ Shapes SameAsInput(Op& op) {
 }
 // Every input and output has one shape.
 Shapes SameAsAllInputs(Op& op);
+// Each input is a scalar or has the shape of the output.
+Shapes SameAsNonScalarInputs(Op& op);
 // The inputs broadcast together.
 Shapes BroadcastOfInputs(Op& op);
 // Every output is a scalar. Also for ops without outputs.

@@ -3,7 +3,6 @@
 #include <optional>
 #include <string_view>
 
-#include "ops/array/geometry.h"
 #include "ops/array/indexing.h"
 #include "ops/prelude.h"
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <vector>
 
+#include "base/attribute_names.h"
 #include "ops/prelude.h"
 
 namespace trestle::ops {
@@ -13,7 +14,7 @@ namespace {
 FunctionName Callee(Op& op) {
   if (op.form().is_call) return {op.op_name(), op.form().attrs};
   // The legalizer builds that derivative before it starts.
-  return op.attr(op.op_name() == "SymbolicGradient" ? "_gradient" : "f").function();
+  return op.attr(op.op_name() == "SymbolicGradient" ? kGradientAttr : "f").function();
 }
 
 Shapes CalleeShapes(Op& op) { return op.CallShapes({Callee(op)}, 0); }

@@ -15,18 +15,6 @@ Shape Followed(const Shape& outer, const Shape& inner) {
 
 Shapes UnknownVectors(Op& op) { return Shapes(op.num_outputs(), Shape::OfRank(1)); }
 
-// Scalars are joined to every element of the others.
-Shapes JoinShape(Op& op) {
-  Shape shape;
-  bool all_scalars = true;
-  for (int i = 0; i < op.num_inputs(); ++i) {
-    if (op.shape(i).rank() == 0) continue;
-    all_scalars = false;
-    shape = Merge(shape, op.shape(i));
-  }
-  return all_scalars ? Shape::Scalar() : shape;
-}
-
 Shapes ReduceJoinShape(Op& op) {
   const Shape& x = op.shape(0);
   const bool keep = op.attr("keep_dims").boolean();
@@ -182,7 +170,7 @@ constexpr OpSpec kOps[] = {
     Elementwise("UnicodeTranscode"),
     {.name = "Fingerprint", .shape = FingerprintShape},
     {.name = "ReduceJoin", .shape = ReduceJoinShape},
-    {.name = "StringJoin", .shape = JoinShape},
+    {.name = "StringJoin", .shape = SameAsNonScalarInputs},
     {.name = "StringNGrams", .shape = NGramsShape},
     {.name = "StringSplit", .shape = SplitShape},
     {.name = "StringSplitV2", .shape = SplitShape},

@@ -163,20 +163,6 @@ Value Betainc(Value given_a, Value given_b, Value given_x) {
   return Select(inside, Select(mirror, 1 - share, share), Select(at_end, given_x, kNan));
 }
 
-// Each operand is a scalar or has the shape of the result.
-Shapes BetaincShape(Op& op) {
-  Shape result;
-  int scalars = 0;
-  for (int i = 0; i < op.num_inputs(); ++i) {
-    if (op.shape(i).rank() == 0) {
-      ++scalars;
-    } else {
-      result = Merge(result, op.shape(i));
-    }
-  }
-  return scalars == op.num_inputs() ? Shape::Scalar() : result;
-}
-
 template <auto kFormula>
 constexpr OpSpec Iterated(std::string_view name, ShapeRule shape = BroadcastOfInputs) {
   return {.name = name, .tier = kFallback, .shape = shape, .lower = ApplyFormula<kFormula, kWide>};
@@ -187,7 +173,7 @@ constexpr OpSpec kOps[] = {
     Iterated<RegularizedGamma<true>>("Igammac"),
     Iterated<IgammaGradA>("IgammaGradA"),
     Iterated<RandomGammaGrad>("RandomGammaGrad"),
-    Iterated<Betainc>("Betainc", BetaincShape),
+    Iterated<Betainc>("Betainc", SameAsNonScalarInputs),
 };
 
 }  // namespace

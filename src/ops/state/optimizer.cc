@@ -1,7 +1,7 @@
 // The fused optimizer steps. Each takes its variables first, then scalars and one gradient.
 #include <algorithm>
 
-#include "ops/prelude.h"
+#include "ops/math/pointwise.h"
 
 namespace trestle::ops {
 namespace {
@@ -54,7 +54,6 @@ class Step {
   Lowering& op_;
 };
 
-Value Square(Value x) { return x * x; }
 // Moves x toward zero by `amount`, and no further.
 Value Shrink(Value x, Value amount) { return Sign(x) * Max(Abs(x) - amount, 0); }
 

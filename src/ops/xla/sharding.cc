@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/strings/str_join.h"
+#include "base/attribute_names.h"
 #include "ops/array/geometry.h"
 #include "ops/prelude.h"
 #include "ops/xla/message.h"
@@ -43,8 +44,8 @@ OpSharding ShardingIn(const Op& op, std::string_view key, int rank) {
 
 Results LowerSharding(Lowering& op) {
   const Value x = op.input(0);
-  const bool is_marked = op.find_attr("_XlaSharding") != nullptr;
-  const std::string_view key = is_marked ? "_XlaSharding" : "sharding";
+  const bool is_marked = op.find_attr(kShardingAttr) != nullptr;
+  const std::string_view key = is_marked ? kShardingAttr : "sharding";
   if (!is_marked && op.attr(key).string().empty()) return x;
   ShardingIn(op, key, x.rank());
   return Annotated(op, "Sharding", x, x.dims(), op.attr(key).string());

@@ -1,12 +1,11 @@
 #include <utility>
 #include <vector>
 
-#include "passes/edit.h"
-#include "passes/inline.h"
+#include "passes/feeds.h"
+#include "passes/markers.h"
 #include "passes/outside/channels.h"
 #include "passes/outside/placement.h"
 #include "passes/outside/split.h"
-#include "trestle/base/status.h"
 #include "trestle/encapsulate.h"
 #include "trestle/graph/walk.h"
 
@@ -31,12 +30,9 @@ std::vector<Cluster> FindClusters(Graph& graph, const PassOptions& options) {
     }
   }
   if (clusters.empty()) return clusters;
-  std::vector<ShapeAnalysis::Given> feeds;
-  for (const auto& [tensor, shape] : options.feed_shapes) {
-    feeds.push_back({.port = graph.FindTensor(tensor), .fact = shape});
-  }
-  const ShapeAnalysis shapes = outside::AnalyzeAround(
-      graph, clusters.size() == 1 ? clusters[0].call : kNoNode, options.ops, feeds);
+  const ShapeAnalysis shapes =
+      outside::AnalyzeAround(graph, clusters.size() == 1 ? clusters[0].call : kNoNode, options.ops,
+                             GivenShapes(graph, options));
   for (Cluster& cluster : clusters) {
     for (const Edge edge : graph.data_inputs(cluster.call)) {
       cluster.arguments.push_back(shapes[edge.source()]);

@@ -5,9 +5,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "analysis/functionalize.h"
+#include "base/attribute_names.h"
 #include "passes/edit.h"
 #include "passes/inline.h"
-#include "trestle/attributes.h"
+#include "passes/markers.h"
 #include "trestle/base/limits.h"
 #include "trestle/graph/inspect.h"
 #include "trestle/graph/walk.h"
@@ -213,12 +214,12 @@ Traits::Row Traits::Describe(const Form& form) const {
   row.is_argument = form.op == "_Arg";
   row.is_result = form.op == "_Retval";
   if (row.is_argument || row.is_result) return row;
-  row.has_effects = form.signature == nullptr || form.signature->stateful;
+  row.has_effects = form.stateful();
   const bool lowered = !ops_.WhyNotLowered(form, Target::kTpu);
   row.left_to_runtime = !lowered && form.typed() && IsTpuOnly(form.op);
   row.needs_host = TouchesStrings(form) || !(lowered || row.left_to_runtime);
   row.is_constant = form.op == "Const" && !row.needs_host;
-  row.is_check = form.op == "Assert" || form.op.starts_with("CheckNumerics");
+  row.is_check = IsRunTimeCheck(form.op);
   row.takes_resource = std::ranges::contains(form.input_types, DType::kResource);
   row.only_forwards =
       (form.op == "Identity" || form.op == "IdentityN" || form.op == "StopGradient") &&
@@ -248,7 +249,7 @@ bool Traits::SendToHost(Graph& graph, NodeId node) {
 
 const Form& Traits::Unplaced(Graph& graph, const Form& form) {
   return *unplaced_.Get(form, [&](const Form& placed) {
-    return &FormWithout(graph, placed, {group_attr_, "_class"}, "");
+    return &FormWithout(graph, placed, {group_attr_, kColocationAttr}, "");
   });
 }
 
@@ -363,7 +364,7 @@ const Form& FlowForm(Graph& graph, const Form& like, Flow::Kind kind,
   std::vector<const Attr*> attrs;
   for (const Attr* attr : like.attrs) {
     const std::string_view key = attr->key();
-    if (key.starts_with('_') && key != "_output_shapes" && key != "_num_original_outputs" &&
+    if (key.starts_with('_') && key != kOutputShapesAttr && key != "_num_original_outputs" &&
         key != "_read_only_resource_inputs" && key != "_lower_using_switch_merge") {
       attrs.push_back(attr);
     }

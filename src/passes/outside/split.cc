@@ -7,6 +7,7 @@
 #include "passes/edit.h"
 #include "passes/outside/channels.h"
 #include "passes/outside/schedule.h"
+#include "passes/outside/shape_function.h"
 
 namespace trestle::outside {
 namespace {

@@ -166,7 +166,7 @@ class Assigner {
               partition == nullptr ? "" : partition->op);
       return sharding;
     } catch (Error& error) {
-      error.At(body_[node].name(), body_[node].op(), function_.name);
+      body_.Blame(node, error);
       throw;
     }
   }

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "analysis/resources.h"
+#include "base/attribute_names.h"
 #include "base/wire.h"
 #include "passes/edit.h"
 #include "passes/markers.h"
@@ -248,8 +249,8 @@ class InputBinder {
     const NodeId source = input.ports[0].node;
     if (graph_[source].op() == "Const") {
       const NodeId copy = body.CopyNode(graph_, source);
-      body.SetForm(copy,
-                   FormWithout(body, body[copy].form(), {"_class", kOutsideCompilationAttr}, ""));
+      body.SetForm(copy, FormWithout(body, body[copy].form(),
+                                     {kColocationAttr, kOutsideCompilationAttr}, ""));
       ReplaceArgument(position, {copy});
     } else if (input.value) {
       ReplaceArgument(position, AddConstant(body, graph_[source].name(), *input.value));

@@ -165,16 +165,32 @@ void InferBoundaries(Program& program);
 // Replaces the calls and the replication ops around them by `inputs`, `outputs` and the NoOps.
 void BindClusters(Program& program);
 void AssignDevices(Program& program);
+// Makes the regions, without what nothing needs.
+void Simplify(Program& program, Cluster& cluster);
+// These two, CompletePlacement, ExtractOutside and VerifyChannels apply the steps of
+// passes/outside.
+void SettleChecks(Program& program, Cluster& cluster);
+void PlaceUnsupported(Program& program, Cluster& cluster);
 // Turns the variables that the device uses into arguments and results.
 void LiftVariables(Program& program, Cluster& cluster);
-// Drops each result that only forwards an argument.
-void ForwardResults(Cluster& cluster);
+void CompletePlacement(Program& program, Cluster& cluster);
 // Moves the host nodes that can run before or after the device into the enclosing graph.
 void ExtractHeadAndTail(Program& program, Cluster& cluster);
+void ExtractOutside(Program& program, Cluster& cluster);
+// Drops what the device does not need, and puts the arguments in the order of TensorFlow's bridge.
+void SettleSignature(Program& program, Cluster& cluster);
+// Stock passes would pick the markers up again.
+void StripMarkers(Program& program);
 void AssignShardings(Program& program, Cluster& cluster);
 // Adds the compile, execute and variable ops, and the calls of the host function.
 void AddRuntimeOps(Program& program, Cluster& cluster);
+// The runtime must honour the devices inside the functions that hold clusters, and the iterations
+// of a loop around a cluster must not overlap, since they share its channels.
+void AdaptCallers(Program& program);
+void VerifyChannels(Program& program, Cluster& cluster);
 
+// Drops each result that only forwards an argument.
+void ForwardResults(Cluster& cluster);
 // A serialized TPUCompileMetadataProto.
 std::string CompileMetadata(const Cluster& cluster);
 // TPUReplicatedInput, TPUPartitionedOutput and their kin.

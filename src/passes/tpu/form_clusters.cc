@@ -27,11 +27,8 @@ enum class Role : uint8_t {
 
 Role RoleOf(const Form& form) {
   if (form.op == "TPUCompilationResult") return Role::kStatus;
-  if (FindAttr(form.attrs, kTpuReplicateAttr) == nullptr) {
-    const bool respelled = FindText(form.attrs, kReplicationInfoAttr) &&
-                           FindText(form.attrs, kCompileDeviceTypeAttr) == "TPU";
-    return respelled ? Role::kRespelled : Role::kNone;
-  }
+  if (!IsReplicated(form)) return Role::kNone;
+  if (FindAttr(form.attrs, kTpuReplicateAttr) == nullptr) return Role::kRespelled;
   if (form.op == "TPUReplicateMetadata") return Role::kMetadata;
   const bool hoisted =
       form.op == "VarHandleOp" || form.op == "GuaranteeConst" || IsReplicationOp(form.op);

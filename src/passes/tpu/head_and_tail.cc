@@ -255,6 +255,9 @@ class Extractor {
 
 }  // namespace
 
-void ExtractHeadAndTail(Program& program, Cluster& cluster) { Extractor(program, cluster).Run(); }
+void ExtractHeadAndTail(Program& program, Cluster& cluster) {
+  if (!cluster.uses_host) return;
+  Extractor(program, cluster).Run();
+}
 
 }  // namespace trestle::tpu

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "passes/edit.h"
 #include "passes/tpu/cluster.h"
 #include "passes/tpu/variable_ops.h"
 #include "trestle/graph/inspect.h"

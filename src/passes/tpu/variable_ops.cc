@@ -6,7 +6,6 @@
 #include "hlo/ir.h"
 #include "passes/edit.h"
 #include "trestle/attributes.h"
-#include "trestle/base/status.h"
 
 namespace trestle::tpu {
 namespace {

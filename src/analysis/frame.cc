@@ -6,6 +6,7 @@
 
 #include "analysis/inputs.h"
 #include "base/attribute_names.h"
+#include "base/memo.h"
 
 namespace trestle::analysis {
 namespace {
@@ -296,8 +297,8 @@ void Frame::ApplyRule(NodeId id, const Row& row, absl::Span<const Fact*> outputs
                                                  : inference_.facts().unknown();
   }
   if (remembered && context.repeatable()) {
-    inference_.answers_.emplace(std::move(question),
-                                Facts(outputs.begin(), outputs.begin() + node.num_outputs()));
+    WithRoom(inference_.answers_)
+        .emplace(std::move(question), Facts(outputs.begin(), outputs.begin() + node.num_outputs()));
   }
 }
 

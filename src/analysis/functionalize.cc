@@ -48,9 +48,9 @@ void Convert(Graph& graph, std::string_view marker, std::vector<Function*>& new_
 }  // namespace
 
 bool IsOp(const Node& node, std::string_view name) {
-  const std::string_view op = node.op();
-  return op.ends_with(name) && node.form().typed() && node.num_inputs() > 0 &&
-         (op.size() == name.size() || op.substr(0, op.size() - name.size()) == "Ref");
+  std::string_view op = node.op();
+  if (op.starts_with("Ref")) op.remove_prefix(3);
+  return op == name && node.form().typed() && node.num_inputs() > 0;
 }
 
 void Conversion::Become(NodeId node, std::string_view op, DType type) const {
@@ -205,7 +205,8 @@ bool IsV1ControlFlow(std::string_view op) {
   return std::ranges::find(kOps, op) != std::end(kOps);
 }
 
-bool HasV1ControlFlow(const Graph& graph, std::string_view marker) {
+// Flattened, since every compile asks it of every node.
+[[gnu::flatten]] bool HasV1ControlFlow(const Graph& graph, std::string_view marker) {
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph[id];
     if ((analysis::IsOp(node, "Switch") || analysis::IsOp(node, "Merge") ||

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "base/memo.h"
 #include "base/wire.h"
 #include "graph/graph_tables.h"
 #include "graph/specialize.h"
@@ -29,7 +30,7 @@ size_t FormCache::Hash::operator()(const Key& key) const {
 
 const Form& FormCache::Get(Graph& graph, const Key& key) {
   if (key.attr_fields.size() > kLargestCachedAttrs) return Decode(graph, key);
-  const Form*& form = forms_[key];
+  const Form*& form = WithRoom(forms_)[key];
   if (form == nullptr) form = &Decode(graph, key);
   return *form;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/memo.h"
 #include "base/wire.h"
 #include "graph/attr_wire.h"
 #include "graph/body_reader.h"
@@ -72,7 +73,7 @@ const Attr& Context::InternAttr(std::string_view entry, bool lasting) {
   }
   if (!lasting) entry = arena().Keep(entry);
   const Attr& attr = AttrDecoder(arena()).Entry(entry);
-  if (shared) attrs_.emplace(entry, &attr);
+  if (shared) WithRoom(attrs_).emplace(entry, &attr);
   return attr;
 }
 
@@ -137,7 +138,7 @@ const Form& Context::InternForm(std::string_view op, std::string_view device, At
   if (OpSignature(op) == nullptr) return NewForm(op, device, attrs);
   absl::InlinedVector<const void*, 6> key = {op.data(), device.data()};
   key.insert(key.end(), attrs.begin(), attrs.end());
-  const Form*& form = forms_[key];
+  const Form*& form = WithRoom(forms_)[key];
   if (form == nullptr) form = &NewForm(op, device, attrs);
   return *form;
 }
@@ -155,7 +156,7 @@ const Form& Context::Edited(const Form& form, Attrs attrs, std::string_view key)
 }
 
 const Form& Context::WithAttr(const Form& form, const Attr& attr) {
-  const Form*& result = additions_[{&form, &attr}];
+  const Form*& result = WithRoom(additions_)[{&form, &attr}];
   if (result != nullptr) return *result;
   AttrList attrs(form.attrs.begin(), form.attrs.end());
   auto* const place = std::lower_bound(attrs.begin(), attrs.end(), &attr, KeyBefore);
@@ -168,7 +169,7 @@ const Form& Context::WithAttr(const Form& form, const Attr& attr) {
 }
 
 const Form& Context::WithoutAttr(const Form& form, const Attr& attr) {
-  const Form*& result = removals_[{&form, &attr}];
+  const Form*& result = WithRoom(removals_)[{&form, &attr}];
   if (result != nullptr) return *result;
   AttrList attrs(form.attrs.begin(), form.attrs.end());
   attrs.erase(std::ranges::find(attrs, &attr));
@@ -177,7 +178,7 @@ const Form& Context::WithoutAttr(const Form& form, const Attr& attr) {
 
 const Form& Context::WithDevice(const Form& form, std::string_view device) {
   device = InternString(device);
-  const Form*& result = additions_[{&form, device.data()}];
+  const Form*& result = WithRoom(additions_)[{&form, device.data()}];
   if (result != nullptr) return *result;
   Form& moved = *arena().New(form);
   moved.id = next_form_id_++;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cctype>
 
+#include "base/string_map.h"
 #include "hlo/derive.h"
 #include "hlo/dynamic.h"
 #include "hlo/state.h"
@@ -57,7 +58,8 @@ Value NewLiteral(Builder& builder, const Type& type, Tensor tensor, Value scalar
 // `bytes` hold every element, or one for all.
 Value Shared(Builder& builder, const Type& type, std::string_view bytes) {
   Builder::State& state = builder.state();
-  if (const auto found = state.constants.find(std::pair(&type, bytes));
+  const size_t hash = StringHash()(bytes);
+  if (const auto found = state.constants.find({hash, &type, bytes});
       found != state.constants.end()) {
     return {&type, found->second};
   }
@@ -68,7 +70,7 @@ Value Shared(Builder& builder, const Type& type, std::string_view bytes) {
   bytes = builder.Keep(bytes);
   const Tensor tensor = Tensor::View(type.element, type.shape.dims(), type.size == 0 ? "" : bytes);
   const Value value = MoveTo(kEverywhere, NewLiteral(builder, type, tensor, scalar));
-  state.constants.emplace(std::pair(&type, bytes), value.id());
+  state.constants.emplace(ConstantKey{hash, &type, bytes}, value.id());
   return value;
 }
 

@@ -22,6 +22,19 @@ struct Details {
   int32_t number = 0;
 };
 
+// With its hash, so that a growing table need not visit the bytes again.
+struct ConstantKey {
+  size_t hash;
+  const Type* type;
+  std::string_view bytes;
+
+  bool operator==(const ConstantKey&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H state, const ConstantKey& key) {
+    return H::combine(std::move(state), key.hash, key.type);
+  }
+};
+
 struct Builder::State {
   explicit State(Builder* builder) : owner(std::make_shared<ModuleData>(builder)), module(*owner) {}
 
@@ -58,7 +71,7 @@ struct Builder::State {
   bool origin_is_stored = true;  // Many nodes make no instruction, so that waits for the first.
 
   // Small constants by type and bytes, and splats by type and the bytes of one element.
-  absl::flat_hash_map<std::pair<const Type*, std::string_view>, InstructionId> constants;
+  absl::flat_hash_map<ConstantKey, InstructionId> constants;
   // Spares Scalar the conversion: by type, the bits of a bare number, and whether it is an integer.
   absl::flat_hash_map<std::tuple<const Type*, int64_t, bool>, InstructionId> numbers;
   absl::flat_hash_map<std::pair<const Type*, int64_t>, InstructionId> iotas;

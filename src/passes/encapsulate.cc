@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
+#include "graph/graph_tables.h"
 #include "graph/sources.h"
 #include "passes/edit.h"
 #include "trestle/base/status.h"
@@ -215,7 +216,12 @@ class Encapsulator {
 
   void CopyMembers(const Group& group) {
     Graph& body = group.function->body;
-    for (const NodeId member : group.members) {
+    constexpr size_t kAhead = 8;  // Entering a name waits for memory, unless it was announced.
+    for (size_t i = 0; i < group.members.size(); ++i) {
+      if (i + kAhead < group.members.size()) {
+        GraphWire::ExpectName(body, graph_[group.members[i + kAhead]].name());
+      }
+      const NodeId member = group.members[i];
       const Form& form = *MembershipOf(member).unmarked;
       copy_of_[member] = body.CopyNode(graph_, member);
       body.SetForm(copy_of_[member], form);

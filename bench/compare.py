@@ -10,6 +10,7 @@ import argparse
 import functools
 import os
 import re
+import statistics
 import subprocess
 import sys
 import time
@@ -35,15 +36,16 @@ JOBS = {
 
 @dataclass(frozen=True)
 class Cost:
-    seconds: float
+    seconds: float  # Of the fastest run.
     peak_bytes: float
+    first_seconds: float = 0  # Of the first run in a process.
 
 
-def run_process(command: Sequence[str | Path], output: Path | None = None) -> Cost:
+def run_process(command: Sequence[str | Path], output: Path | None = None, runs: int = 3) -> Cost:
     """The fastest of several runs, from start to exit."""
     costs: list[Cost] = []
     quiet = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
-    while len(costs) < 3 or sum(cost.seconds for cost in costs) < 0.3:
+    while len(costs) < runs or sum(cost.seconds for cost in costs) < 0.3:
         if output:
             output.unlink(missing_ok=True)  # Freeing an old file's pages is no part of the job.
         start = time.perf_counter()
@@ -57,7 +59,7 @@ def run_process(command: Sequence[str | Path], output: Path | None = None) -> Co
 
 def read_costs(lines: str) -> dict[str, Cost]:
     rows = map(str.split, lines.splitlines())
-    return {name: Cost(float(seconds), float(peak)) for name, seconds, peak in rows}
+    return {name: Cost(*map(float, figures)) for name, *figures in rows}
 
 
 @dataclass
@@ -105,14 +107,14 @@ class Case:
         command = [self.build / "bench/trestle_jobs", JOBS[self.job][0], self.folder, *interfaces]
         return read_costs(subprocess.check_output(list(map(str, command)), text=True))
 
-    def command(self) -> Cost:
+    def command(self, runs: int = 3) -> Cost:
         flags: list[str | Path] = ["opt", "--passes", JOBS[self.job][0]]
         if self.job in ("compile", "bridge"):
             flags = [self.job, "--config", self.folder / "config.pbtxt"]
         if self.job == "bridge":
             flags += ["--quiet", "--devices", (self.folder / "devices.txt").read_text()]
         command = [self.build / "trestle", *flags, self.graph, "-o", self.output]
-        return run_process(command, self.output)
+        return run_process(command, self.output, runs)
 
     def floor(self) -> Cost:
         """Of reading the input, and writing as many bytes as the command just has."""
@@ -169,16 +171,27 @@ def beside_tensorflow(case: Case, patience: float) -> list[str]:
 
 
 def growth(build: Path, job: str, layout: str) -> list[str]:
+    """The sizes take turns, and the median counts, as a shared machine has slow spells."""
     cases = [Case(build, job, layout, nodes) for nodes in (13_000, 130_000, 1_300_000)]
-    cells = [f"{job}/{layout}"]
-    for costs in ([case.in_process("bytes")["bytes"] for case in cases], map(Case.command, cases)):
-        small, medium, large = costs
-        cells.append(f"{duration(large.seconds)}, {large.peak_bytes / MEGABYTE:,.0f} MB")
-        cells.append(
-            f"{times(medium.seconds / small.seconds)}, {times(large.seconds / medium.seconds)}"
+    calls: list[list[Cost]] = [[] for _ in cases]
+    commands: list[list[Cost]] = [[] for _ in cases]
+    for _ in range(3):
+        for case, call, command in zip(cases, calls, commands, strict=True):
+            call.append(case.in_process("bytes")["bytes"])
+            command.append(case.command(runs=1))
+
+    def steps(costs: list[list[Cost]], measure: str) -> str:
+        small, medium, large = (
+            statistics.median(getattr(cost, measure) for cost in runs) for runs in costs
         )
-        cells.append(times(large.peak_bytes / medium.peak_bytes))
-    return cells
+        last = f"{large / MEGABYTE:,.0f} MB" if measure == "peak_bytes" else duration(large)
+        return f"{medium / small:.1f}×, {large / medium:.1f}×: {last}"
+
+    return [
+        f"{job}/{layout}",
+        *(steps(calls, measure) for measure in ("first_seconds", "seconds", "peak_bytes")),
+        *(steps(commands, measure) for measure in ("seconds", "peak_bytes")),
+    ]
 
 
 def weights(case: Case) -> list[str]:
@@ -232,10 +245,9 @@ def main() -> None:
         ["Case", "TensorFlow", *interfaces, "Command over the floor"],
         (beside_tensorflow(case, args.patience) for case in chosen("ratios", cases)),
     )
-    measures = ["1,300,000 nodes", "Time", "Memory"]
     table(
-        "Growth from 13,000 to 130,000 to 1,300,000 nodes, for C++ on bytes and then the command:",
-        ["Case", *measures, *measures],
+        "Growth from 13,000 to 130,000 to 1,300,000 nodes, and the cost of the last:",
+        ["Case", "First call on bytes", "Fastest call", "Its memory", "Command", "Its memory"],
         (
             growth(build, case.job, case.layout)
             for case in chosen("growth", [Case(build, job, layout) for job, layout in every])

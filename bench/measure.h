@@ -38,23 +38,24 @@ inline double Seconds(const Work& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-// Prints a line with the name, the seconds of the fastest run, and the peak bytes of the first.
-// `prepare` comes before each run, and is not counted.
+// Prints a line with the name, the seconds of the fastest run, and the peak bytes and the seconds
+// of the first. `prepare` comes before each run, and is not counted.
 inline void Report(const char* name, const Work& work, const Work& prepare = [] {}) {
   constexpr int kFewestRuns = 3;
   constexpr double kLeastSeconds = 0.2;
   constexpr double kMostSeconds = 3;
-  double fastest = 0;
+  double first = 0;
   prepare();
-  const double peak = PeakBytes([&] { fastest = Seconds(work); });
-  double spent = fastest;
+  const double peak = PeakBytes([&] { first = Seconds(work); });
+  double fastest = first;
+  double spent = first;
   for (int runs = 1; spent < (runs < kFewestRuns ? kMostSeconds : kLeastSeconds); ++runs) {
     spent += Seconds(prepare);
     const double seconds = Seconds(work);
     spent += seconds;
     fastest = std::min(fastest, seconds);
   }
-  std::printf("%s %.7f %.0f\n", name, fastest, peak);
+  std::printf("%s %.7f %.0f %.7f\n", name, fastest, peak, first);
   std::fflush(stdout);
 }
 

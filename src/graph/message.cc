@@ -1,5 +1,6 @@
 #include "graph/message.h"
 
+#include <google/protobuf/descriptor.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <google/protobuf/message.h>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "base/pages.h"
+#include "base/wire.h"
 #include "base/wire_output.h"
 #include "graph/message_patch.h"
 #include "graph/reader.h"
@@ -28,10 +30,32 @@ void RequireGraphDef(const pb::MessageLite& message) {
           type);
 }
 
-void RequireParsed(bool parsed) {
-  Require(parsed,
-          "protobuf refuses the graph: a name is not UTF-8, or a part that was carried over is "
-          "damaged or nested too deeply");
+[[noreturn]] void FailUnparsed() {
+  Fail(
+      "protobuf refuses the graph: a name is not UTF-8, or a part that was carried over is "
+      "damaged or nested too deeply");
+}
+
+// Merges a message's own serialization into it. The parser alone would refuse what a program may
+// well have put there: a name that is not UTF-8, or very deep nesting.
+void MergeUnchecked(pb::Message& message, std::string_view bytes) {
+  const pb::Reflection& fields = *message.GetReflection();
+  for (wire::Reader reader(bytes); reader.Next();) {
+    const auto number = static_cast<int>(reader.tag());
+    const pb::FieldDescriptor* field = message.GetDescriptor()->FindFieldByNumber(number);
+    const bool has_bytes = field != nullptr && reader.key() == wire::Bytes(number);
+    if (has_bytes && field->type() == pb::FieldDescriptor::TYPE_MESSAGE) {
+      MergeUnchecked(field->is_repeated() ? *fields.AddMessage(&message, field)
+                                          : *fields.MutableMessage(&message, field),
+                     reader.Bytes());
+    } else if (!has_bytes || field->type() != pb::FieldDescriptor::TYPE_STRING) {
+      message.MergeFromString(std::string(reader.SkipField()));
+    } else if (field->is_repeated()) {
+      fields.AddString(&message, field, std::string(reader.Bytes()));
+    } else {
+      fields.SetString(&message, field, std::string(reader.Bytes()));
+    }
+  }
 }
 
 // A graph's bytes, of which the weights stay where the graph has them.
@@ -101,9 +125,13 @@ void MessageSnapshot::Update(pb::MessageLite& graph_def, const Graph& graph) con
   auto* const reflective = dynamic_cast<pb::Message*>(&graph_def);
   const bool patched = reflective != nullptr && pieces.borrowed() <= kMostWeightsToCopy &&
                        PatchGraphDef(*reflective, bytes_, pieces.Joined());
-  const bool updated = patched || pieces.ParseInto(graph_def);
-  if (!updated) graph_def.ParseFromArray(bytes_.data(), static_cast<int>(bytes_.size()));
-  RequireParsed(updated);
+  if (patched || pieces.ParseInto(graph_def)) return;
+  if (!graph_def.ParseFromArray(bytes_.data(), static_cast<int>(bytes_.size())) &&
+      reflective != nullptr) {
+    reflective->Clear();
+    MergeUnchecked(*reflective, bytes_);
+  }
+  FailUnparsed();
 }
 
 absl::StatusOr<Graph> ReadGraph(const pb::MessageLite& graph_def, const ReadOptions& options) {
@@ -113,9 +141,9 @@ absl::StatusOr<Graph> ReadGraph(const pb::MessageLite& graph_def, const ReadOpti
 absl::Status WriteGraph(const Graph& graph, pb::MessageLite& graph_def) {
   return Guarded([&] {
     RequireGraphDef(graph_def);
-    const bool parsed = Pieces(graph).ParseInto(graph_def);
-    if (!parsed) graph_def.Clear();
-    RequireParsed(parsed);
+    if (Pieces(graph).ParseInto(graph_def)) return;
+    graph_def.Clear();
+    FailUnparsed();
   });
 }
 

@@ -148,6 +148,19 @@ TEST(EditGraph, LeavesTheMessageAsItWasAfterAFailure) {
   EXPECT_EQ(Text(*message), before);
 }
 
+TEST(EditGraph, RestoresAMessageThatProtobufCouldNotParse) {
+  const auto message = MessageOf(WithMaps(), Chain());
+  pb::Message& node = *message->GetReflection()->MutableRepeatedMessage(
+      message.get(), message->GetDescriptor()->FindFieldByName("node"), 0);
+  node.GetReflection()->SetString(&node, node.GetDescriptor()->FindFieldByName("name"), "caf\xe9");
+  const std::string before = Text(*message);
+  EXPECT_FALSE(EditGraph(*message, [](Graph graph) {
+                 graph.SetDevice(graph.Find("caf\xe9"), "/cpu:0");
+                 return graph;
+               }).ok());
+  EXPECT_EQ(Text(*message), before);
+}
+
 TEST(EditGraph, KeepsLargeWeights) {
   Graph graph = Chain();
   Tensor weights(DType::kF32, {5 << 20});

@@ -30,13 +30,16 @@ set_source_files_properties(
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # And next to none in these.
 file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS
-  cli/*.cc tools/*.cc ops/*.cc legalize/gradient*.cc hlo/dynamic.cc hlo/print.cc
-  hlo/sharding.cc hlo/communication.cc graph/print.cc graph/debug_info.cc bridge/*.cc
-  graph/model.cc passes/tpu/variable_ops.cc c_api/c_api.cc analysis/functionalize*.cc
-  base/error.cc base/status.cc graph/checkpoint_names.cc graph/io.cc graph/message*.cc
-  hlo/module.cc
-  legalize/compile_function.cc passes/launch_to_device.cc passes/tpu/assign_devices.cc
-  passes/tpu/assign_shardings.cc passes/tpu/host_part.cc passes/tpu/tidy.cc)
+  bridge/*.cc c_api/*.cc cli/*.cc ops/*.cc tools/*.cc
+  analysis/functionalize*.cc
+  base/error.cc base/files.cc base/nearest.cc base/status.cc base/text_format.cc
+  graph/checkpoint_names.cc graph/debug_info.cc graph/foreign.cc graph/io.cc graph/message.cc
+  graph/model.cc graph/print.cc graph/specialize.cc
+  hlo/communication.cc hlo/dynamic.cc hlo/module.cc hlo/print.cc hlo/sharding.cc
+  legalize/compile_function.cc legalize/failures.cc legalize/gradient*.cc
+  passes/launch_to_device.cc passes/outside/follow.cc
+  passes/tpu/assign_*.cc passes/tpu/host_part.cc passes/tpu/tidy.cc passes/tpu/tiles.cc
+  passes/tpu/variable_ops.cc)
 set(everyday_ops control/.* state/variable array/fill array/join array/measure array/reshape
   array/slice linalg/einsum linalg/matmul math/activations math/binary math/reduce math/unary
   nn/classify nn/convolution nn/normalize nn/window common_shapes op registry)

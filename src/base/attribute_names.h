@@ -9,6 +9,7 @@ namespace trestle {
 
 // Entries "loc:@node": the nodes whose device this one shares.
 inline constexpr std::string_view kColocationAttr = "_class";
+inline constexpr std::string_view kColocationPrefix = "loc:@";
 // The shapes that tracing saw.
 inline constexpr std::string_view kOutputShapesAttr = "_output_shapes";
 // On a SymbolicGradient: the function that has been made for it.

@@ -92,7 +92,8 @@ Command CompileCommand() {
        "Lower a graph to one HLO module",
        {{"-o,--output", &flags->output,
          "The HloModuleProto; HLO text for .hlo, or an ending of text such as .txt", true},
-        {"--manifest", &flags->manifest, "Where to name the parameters and results (OUTPUT.json)"}},
+        {"--manifest", &flags->manifest,
+         "Where to name the parameters and results, if not in OUTPUT.json"}},
        [flags] { RunCompile(*flags); }});
 }
 

@@ -6,6 +6,7 @@
 #include <google/protobuf/message.h>
 
 #include <deque>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,12 +29,6 @@ void RequireGraphDef(const pb::MessageLite& message) {
   const std::string type(message.GetTypeName());
   Require(type == "GraphDef" || type.ends_with(".GraphDef"), "the message is a {}, not a GraphDef",
           type);
-}
-
-[[noreturn]] void FailUnparsed() {
-  Fail(
-      "protobuf refuses the graph: a name is not UTF-8, or a part that was carried over is "
-      "damaged or nested too deeply");
 }
 
 // Merges a message's own serialization into it. The parser alone would refuse what a program may
@@ -82,7 +77,7 @@ class Pieces {
     return whole;
   }
 
-  bool ParseInto(pb::MessageLite& message) const {
+  void ParseInto(pb::MessageLite& message) const {
     std::deque<pb::io::ArrayInputStream> arrays;
     std::vector<pb::io::ZeroCopyInputStream*> streams;
     streams.reserve(pieces_.size());
@@ -90,7 +85,11 @@ class Pieces {
       streams.push_back(&arrays.emplace_back(piece.data(), static_cast<int>(piece.size())));
     }
     pb::io::ConcatenatingInputStream whole(streams.data(), static_cast<int>(streams.size()));
-    return message.ParseFromZeroCopyStream(&whole);
+    if (message.ParseFromZeroCopyStream(&whole)) return;
+    message.Clear();
+    Fail(
+        "protobuf refuses the graph: a name is not UTF-8, or a part that was carried over is "
+        "damaged or nested too deeply");
   }
 
  private:
@@ -122,16 +121,25 @@ Graph MessageSnapshot::Read(const ReadOptions& options) const {
 void MessageSnapshot::Update(pb::MessageLite& graph_def, const Graph& graph) const {
   constexpr size_t kMostWeightsToCopy = size_t{16} << 20;  // Patching needs the bytes in one piece.
   const Pieces pieces(graph);
-  auto* const reflective = dynamic_cast<pb::Message*>(&graph_def);
-  const bool patched = reflective != nullptr && pieces.borrowed() <= kMostWeightsToCopy &&
-                       PatchGraphDef(*reflective, bytes_, pieces.Joined());
-  if (patched || pieces.ParseInto(graph_def)) return;
-  if (!graph_def.ParseFromArray(bytes_.data(), static_cast<int>(bytes_.size())) &&
-      reflective != nullptr) {
-    reflective->Clear();
-    MergeUnchecked(*reflective, bytes_);
+  auto* const message = dynamic_cast<pb::Message*>(&graph_def);
+  if (message == nullptr) {  // Without reflection, it could not always be restored.
+    const std::unique_ptr<pb::MessageLite> parsed(graph_def.New());
+    pieces.ParseInto(*parsed);
+    graph_def.Clear();
+    return graph_def.CheckTypeAndMergeFrom(*parsed);
   }
-  FailUnparsed();
+  try {
+    if (pieces.borrowed() > kMostWeightsToCopy ||
+        !PatchGraphDef(*message, bytes_, pieces.Joined())) {
+      pieces.ParseInto(*message);
+    }
+  } catch (...) {
+    if (!message->ParseFromArray(bytes_.data(), static_cast<int>(bytes_.size()))) {
+      message->Clear();
+      MergeUnchecked(*message, bytes_);
+    }
+    throw;
+  }
 }
 
 absl::StatusOr<Graph> ReadGraph(const pb::MessageLite& graph_def, const ReadOptions& options) {
@@ -141,9 +149,7 @@ absl::StatusOr<Graph> ReadGraph(const pb::MessageLite& graph_def, const ReadOpti
 absl::Status WriteGraph(const Graph& graph, pb::MessageLite& graph_def) {
   return Guarded([&] {
     RequireGraphDef(graph_def);
-    if (Pieces(graph).ParseInto(graph_def)) return;
-    graph_def.Clear();
-    FailUnparsed();
+    Pieces(graph).ParseInto(graph_def);
   });
 }
 

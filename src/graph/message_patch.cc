@@ -60,6 +60,7 @@ bool PatchItems(pb::Message& message, const Part& part, const Items& before, con
   const pb::Reflection& fields = *message.GetReflection();
   const pb::FieldDescriptor* field = message.GetDescriptor()->FindFieldByNumber(part.number);
   if (field == nullptr || field->message_type() == nullptr) return false;
+  if (before == after) return true;
   if (!field->is_repeated()) {
     return before.size() <= 1 && after.size() == 1 &&
            part.kind.patch(*fields.MutableMessage(&message, field), before.empty() ? "" : before[0],
@@ -112,7 +113,7 @@ bool PatchParts(pb::Message& message, std::string_view before, std::string_view 
   const Split from(before, parts);
   const Split to(after, parts);
   for (const auto& [part, old_items, new_items] : std::views::zip(parts, from.items, to.items)) {
-    if (old_items != new_items && !PatchItems(message, part, old_items, new_items)) return false;
+    if (!PatchItems(message, part, old_items, new_items)) return false;
   }
   if (from.rest == to.rest) return true;
   const pb::Reflection& fields = *message.GetReflection();
@@ -138,8 +139,13 @@ bool PatchNode(pb::Message& node, std::string_view before, std::string_view afte
   constexpr int kAttr = proto::NodeDef::kAttrFieldNumber;
   std::string entries;
   std::string_view unmatched = before;
+  std::string_view last_key;
   for (wire::Reader reader(after); reader.Next();) {
     const bool is_attr = reader.key() == wire::Bytes(kAttr);
+    if (is_attr) {
+      const std::string_view key = FirstField(wire::Reader(reader).Bytes());
+      if (key <= std::exchange(last_key, key)) return Parse(node, after);  // A key may repeat.
+    }
     const std::string_view field = reader.SkipField();
     if (unmatched.starts_with(field)) {
       unmatched.remove_prefix(field.size());
@@ -169,10 +175,12 @@ constexpr Kind kLibrary = {
 
 }  // namespace
 
-bool PatchGraphDef(pb::Message& graph_def, std::string_view before, std::string_view after) {
+bool PatchGraphDef(pb::Message& graph_def, std::string_view before, std::string_view after) try {
   return PatchParts(graph_def, before, after,
                     {{proto::GraphDef::kNodeFieldNumber, kNode},
                      {proto::GraphDef::kLibraryFieldNumber, kLibrary}});
+} catch (const protozero::exception&) {
+  return false;  // A body that nothing has read is left for protobuf to judge.
 }
 
 }  // namespace trestle

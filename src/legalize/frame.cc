@@ -286,9 +286,8 @@ class Frame final : public Lowering {
     const bool is_check = spec_ != nullptr && spec_->has(kCheck) && reasons.empty();
     if (is_check && num_outputs() == 0) return LeaveUnchecked();
     if (!reasons.empty()) {
-      reasons = Error(std::move(reasons))
-                    .At(graph_[node_].name(), form_->op, graph_.function_name())
-                    .diagnostics();
+      Error error(std::move(reasons));
+      reasons = graph_.Blame(node_, error).diagnostics();
     }
     if (form_->has_callees)
       std::ranges::move(run_.ObstaclesInside(*form_), std::back_inserter(reasons));

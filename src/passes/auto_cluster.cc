@@ -106,7 +106,7 @@ class AutoClusterer::Search {
         verdict.scope = Number(scopes_, *scope);
       }
     }
-    if (!verdict.cluster.empty() || MustCompile(graph_, form)) {
+    if (!verdict.cluster.empty() || IsReplicated(form) || MustCompile(graph_, form)) {
       verdict.why_not = kCompiledAlready;
     } else if (!verdict.marked && !request_.automatic && !IsOutsideCompiled(form)) {
       verdict.why_not = kNotConsidered;

@@ -76,13 +76,12 @@ Port BehindIdentities(const Graph& graph, Port port) {
 }
 
 void DropDanglingColocations(Graph& graph) {
-  constexpr std::string_view kPrefix = "loc:@";
   for (const NodeId node : graph.nodes()) {
     const Attr* attr = FindAttr(graph[node].form().attrs, kColocationAttr);
     if (attr == nullptr || !attr->is_list() || attr->kind() != Attr::Kind::kString) continue;
     const auto dangles = [&](std::string_view entry) {
-      if (!entry.starts_with(kPrefix)) return false;
-      entry.remove_prefix(kPrefix.size());
+      if (!entry.starts_with(kColocationPrefix)) return false;
+      entry.remove_prefix(kColocationPrefix.size());
       return entry != graph[node].name() && graph.Find(entry) == kNoNode;
     };
     if (std::ranges::none_of(attr->strings(), dangles)) continue;

@@ -15,8 +15,6 @@
 namespace trestle {
 namespace {
 
-constexpr std::string_view kColocationPrefix = "loc:@";
-
 void CheckFits(const Graph& graph, NodeId call, const Function& function) {
   const Node& node = graph[call];
   Require(&function.body != &graph, Cause::kUnsupported, "the function {} calls itself",

@@ -161,6 +161,38 @@ TEST(EditGraph, RestoresAMessageThatProtobufCouldNotParse) {
   EXPECT_EQ(Text(*message), before);
 }
 
+// Bytes of a graph with one function, whose one node has these bytes.
+std::string WithBody(std::string_view node) {
+  proto::GraphDef graph_def;
+  proto::FunctionDef& function = *graph_def.mutable_library()->add_function();
+  function.mutable_signature()->set_name("f");
+  proto::FunctionDef::GetReflection()->MutableUnknownFields(&function)->AddLengthDelimited(
+      proto::FunctionDef::kNodeDefFieldNumber, std::string(node));
+  return graph_def.SerializeAsString();
+}
+
+TEST(EditGraph, TakesAnUnreadBodyAsProtobufWould) {
+  proto::NodeDef node;
+  const auto add = [&](int value) {
+    proto::AttrEntry& entry = *node.add_attr();
+    entry.set_key("a");
+    entry.mutable_value()->set_i(value);
+    return WithBody(node.SerializeAsString());
+  };
+  const std::unique_ptr<pb::Message> message(WithMaps().New());
+  ASSERT_TRUE(message->ParseFromString(add(2)));
+  const std::string before = Text(*message);
+  EXPECT_FALSE(
+      EditGraph(*message, [](const Graph&) { return ReadGraph(WithBody("\x0a\x7f")); }).ok());
+  EXPECT_EQ(Text(*message), before);
+
+  node.Clear();
+  add(1);
+  const Graph repeating = OrThrow(ReadGraph(add(2)));
+  OrThrow(EditGraph(*message, [&](const Graph&) { return Graph(repeating); }));
+  EXPECT_EQ(Text(*message), Text(*MessageOf(WithMaps(), repeating)));
+}
+
 TEST(EditGraph, KeepsLargeWeights) {
   Graph graph = Chain();
   Tensor weights(DType::kF32, {5 << 20});

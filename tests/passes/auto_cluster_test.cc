@@ -91,6 +91,15 @@ TEST_F(AutoClusterTest, SmallEarlyPiecesJoinTheirConsumers) {
   EXPECT_TRUE(Together(weight, late));
 }
 
+TEST_F(AutoClusterTest, LeavesTheMembersOfATpuCluster) {
+  const Port first = With(Chain(x_), kTpuReplicateAttr, AttrValue::String("c"));
+  const Port second = With(With(Chain(x_), kReplicationInfoAttr, AttrValue::String("c")),
+                           kCompileDeviceTypeAttr, AttrValue::String("TPU"));
+  Run();
+  EXPECT_EQ(ClusterOf(first), "");
+  EXPECT_EQ(ClusterOf(second), "");
+}
+
 TEST_F(AutoClusterTest, IsAPublicFunction) {
   const Port first = Chain(x_, 1);
   const Port last = Chain(first, 4);

@@ -14,7 +14,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +41,10 @@ class Cost:
     first_seconds: float = 0  # Of the first run in a process.
 
 
+def fastest(costs: Iterable[Cost]) -> Cost:
+    return min(costs, key=lambda cost: cost.seconds)
+
+
 def run_process(command: Sequence[str | Path], output: Path | None = None, runs: int = 3) -> Cost:
     """The fastest of several runs, from start to exit."""
     costs: list[Cost] = []
@@ -54,7 +58,7 @@ def run_process(command: Sequence[str | Path], output: Path | None = None, runs:
         costs.append(Cost(time.perf_counter() - start, usage.ru_maxrss * 1024))
         if status:
             sys.exit(f"failed: {' '.join(map(str, command))}")
-    return min(costs, key=lambda cost: cost.seconds)
+    return fastest(costs)
 
 
 def read_costs(lines: str) -> dict[str, Cost]:
@@ -195,7 +199,9 @@ def growth(build: Path, job: str, layout: str) -> list[str]:
 
 
 def weights(case: Case) -> list[str]:
-    ours = case.in_process("bytes", "message", "c")
+    # A virtual machine's first use of some gigabytes can take all of one program's seconds.
+    rounds = [case.in_process("bytes", "message", "c") for _ in range(3)]
+    ours = {interface: fastest(costs[interface] for costs in rounds) for interface in rounds[0]}
     ours["command"] = case.command()
     given, written = case.graph.stat().st_size, case.output.stat().st_size
     copy = run_process(["/bin/cp", case.graph, case.output], case.output).seconds
@@ -209,7 +215,8 @@ def weights(case: Case) -> list[str]:
 
 
 def start_up(case: Case) -> list[str]:
-    ours, empty = case.command(), run_process([case.build / "bench/floor"])
+    turns = [(case.command(), run_process([case.build / "bench/floor"])) for _ in range(10)]
+    ours, empty = map(fastest, zip(*turns, strict=True))
     return [case.name, *map(duration, (ours.seconds, empty.seconds, ours.seconds - empty.seconds))]
 
 
